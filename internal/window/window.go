@@ -1,0 +1,209 @@
+// Package window counts events in a sliding window held in a ring of buckets.
+//
+// The caller supplies the time, as nanoseconds since an origin of its choice,
+// so that one clock reading can serve several purposes. Readings are never
+// negative and may arrive out of order; a stale one counts as the latest seen.
+//
+// Admitting is one compare-and-swap and refusing writes nothing. A mutex is
+// taken only to turn the ring, once per bucket, and by Refund and SetRate.
+package window
+
+import (
+	"math"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// Buckets is the number of parts into which a period is cut. An event is
+// forgotten one period after the start of its bucket, so up to a bucket early.
+// Forgetting late instead would refuse traffic that keeps to the rate.
+const Buckets = 64
+
+// Sliding is a sliding window. It is safe for concurrent use.
+type Sliding struct {
+	// used is the whole window's total. It has a cache line to itself because
+	// every admission writes it.
+	used atomic.Int64
+	_    [56]byte
+
+	count atomic.Int64
+	per   atomic.Int64
+	start atomic.Int64 // of the open bucket, which holds used - closed
+	end   atomic.Int64 // when the ring must next turn
+
+	// The closed buckets that hold events, oldest first, are at head..tail.
+	// They are written under mu, and atomic so that RetryAfter needs no lock.
+	head, tail atomic.Uint32
+	ring       [Buckets]struct{ start, events atomic.Int64 }
+
+	mu     sync.Mutex
+	closed int64 // events in the ring
+}
+
+// New returns a window that admits count events per period, which must be
+// positive. A count of zero refuses everything.
+func New(count int, per time.Duration) *Sliding {
+	w := new(Sliding)
+	w.SetRate(0, count, per)
+	return w
+}
+
+// Take admits n events if that leaves room for reserve more. Neither may be
+// negative.
+func (w *Sliding) Take(now int64, n, reserve int) bool {
+	w.advance(now)
+	room := w.count.Load() - int64(reserve)
+	if int64(n) > room {
+		return false
+	}
+	for {
+		used := w.used.Load()
+		if used > room-int64(n) {
+			return false
+		}
+		if w.used.CompareAndSwap(used, used+int64(n)) {
+			return true
+		}
+	}
+}
+
+// Refund gives back n events that Take admitted at takenAt, unless they have
+// left the window already.
+func (w *Sliding) Refund(takenAt int64, n int) {
+	if n <= 0 {
+		return
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+
+	// The events are in the bucket of takenAt or, if that reading was stale, in
+	// a later one.
+	owed := int64(n)
+	if takenAt < w.start.Load() {
+		head, tail := w.head.Load(), w.tail.Load()
+		i := tail
+		for i != head && w.ring[(i-1)%Buckets].start.Load() > takenAt {
+			i--
+		}
+		if i == head {
+			return
+		}
+		for i--; i != tail && owed > 0; i++ {
+			events := &w.ring[i%Buckets].events
+			back := min(owed, events.Load())
+			events.Add(-back)
+			w.closed -= back
+			w.used.Add(-back)
+			owed -= back
+		}
+	}
+	w.used.Add(-min(owed, w.used.Load()-w.closed))
+}
+
+// Remaining returns how many events could be admitted now.
+func (w *Sliding) Remaining(now int64) int {
+	w.advance(now)
+	return int(max(0, w.count.Load()-w.used.Load()))
+}
+
+// RetryAfter returns how long it is until n events fit, if no others are
+// admitted: zero if they fit now, and one period if n is above the count.
+// Include in n any reserve that Take is given.
+func (w *Sliding) RetryAfter(now int64, n int) time.Duration {
+	w.advance(now)
+	count, per := w.count.Load(), w.per.Load()
+	if int64(n) > count {
+		return time.Duration(per)
+	}
+	excess := w.used.Load() - (count - int64(n))
+	if excess <= 0 {
+		return 0
+	}
+	start := w.start.Load()
+	for i, tail := w.head.Load(), w.tail.Load(); i != tail; i++ {
+		b := &w.ring[i%Buckets]
+		if excess -= b.events.Load(); excess <= 0 {
+			start = b.start.Load()
+			break
+		}
+	}
+	return time.Duration(max(1, add(start, per)-now))
+}
+
+// SetRate changes the limit. Events in the window stay counted, and leave it
+// when they are older than the new period.
+func (w *Sliding) SetRate(now int64, count int, per time.Duration) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.count.Store(int64(count))
+	if old := w.per.Load(); old != int64(per) {
+		now = max(now, w.start.Load())
+		if old != 0 {
+			w.turn(now) // so that a longer period revives nothing
+		}
+		w.per.Store(int64(per))
+		w.turn(now)
+	}
+}
+
+func (w *Sliding) advance(now int64) {
+	if now >= w.end.Load() {
+		w.turnIfDue(now)
+	}
+}
+
+func (w *Sliding) turnIfDue(now int64) {
+	w.mu.Lock()
+	if now >= w.end.Load() {
+		w.turn(now)
+	}
+	w.mu.Unlock()
+}
+
+// turn closes the open bucket, drops those that have expired and opens the one
+// that holds now. A Take that races with it lands in the new bucket.
+func (w *Sliding) turn(now int64) {
+	per := w.per.Load()
+	head, tail := w.head.Load(), w.tail.Load()
+	if events := w.used.Load() - w.closed; events > 0 {
+		if tail-head == Buckets {
+			// Only a change of period fills the ring. The oldest bucket joins
+			// the next, which keeps its events a little longer.
+			w.ring[(head+1)%Buckets].events.Add(w.ring[head%Buckets].events.Load())
+			head++
+			w.head.Store(head)
+		}
+		w.ring[tail%Buckets].start.Store(w.start.Load())
+		w.ring[tail%Buckets].events.Store(events)
+		w.closed += events
+		tail++
+		w.tail.Store(tail)
+	}
+
+	// Buckets start afresh with each period, so that rounding their width does
+	// not change the rate.
+	width, phase := (per-1)/Buckets+1, now%per
+	start := now - phase%width
+	end := min(add(start, width), add(now-phase, per))
+
+	var expired int64
+	for ; head != tail; head++ {
+		b := &w.ring[head%Buckets]
+		if expiry := add(b.start.Load(), per); expiry > now {
+			end = min(end, expiry) // it may date from another period's grid
+			break
+		}
+		expired += b.events.Load()
+	}
+	w.head.Store(head)
+	w.closed -= expired
+	w.used.Add(-expired)
+	w.start.Store(max(start, w.start.Load()))
+	w.end.Store(end)
+}
+
+// add returns a+b for non-negative times, or the end of time on overflow.
+func add(a, b int64) int64 {
+	return a + min(b, math.MaxInt64-a)
+}
