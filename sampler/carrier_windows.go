@@ -1,0 +1,3 @@
+package sampler
+
+func newCarrier() (carrier, error) { return newSocketCarrier() }

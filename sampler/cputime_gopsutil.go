@@ -1,0 +1,26 @@
+//go:build linux || !unix
+
+package sampler
+
+import (
+	"context"
+	"math"
+	"os"
+	"time"
+
+	"github.com/shirou/gopsutil/v3/common"
+	"github.com/shirou/gopsutil/v3/process"
+)
+
+// processTime returns the user and system time of this process.
+func processTime() (time.Duration, error) {
+	// Monitoring agents point HOST_PROC at the host's /proc, where our process
+	// ID belongs to somebody else.
+	ctx := context.WithValue(context.Background(), common.EnvKey, common.EnvMap{common.HostProcEnvKey: "/proc"})
+	self := process.Process{Pid: int32(os.Getpid())}
+	times, err := self.TimesWithContext(ctx)
+	if err != nil {
+		return 0, err
+	}
+	return time.Duration(math.Round((times.User + times.System) * float64(time.Second))), nil
+}
