@@ -1,10 +1,6 @@
 package degrade
 
-import (
-	"context"
-	"fmt"
-	"strings"
-)
+import "context"
 
 // Priority says how much a call matters. In an overload a guard refuses lower
 // priorities first. The zero value is [Normal].
@@ -35,28 +31,33 @@ func (p Priority) String() string { return priorityNames[p.Index()] }
 
 // ParsePriority reads a priority's name in any letter case.
 func ParsePriority(s string) (Priority, error) {
-	name := strings.TrimSpace(s)
-	for p := Background; p <= Critical; p++ {
-		if strings.EqualFold(name, p.String()) {
-			return p, nil
-		}
+	i, err := parseName("priority", priorityNames[:], s)
+	if err != nil {
+		return Normal, err
 	}
-	return Normal, fmt.Errorf("unknown priority %.40q: want one of %s", s, strings.Join(priorityNames[:], ", "))
+	return Background + Priority(i), nil
 }
 
 // MarshalText implements [encoding.TextMarshaler].
 func (p Priority) MarshalText() ([]byte, error) { return []byte(p.String()), nil }
 
 // UnmarshalText implements [encoding.TextUnmarshaler].
-func (p *Priority) UnmarshalText(text []byte) (err error) {
-	*p, err = ParsePriority(string(text))
+func (p *Priority) UnmarshalText(text []byte) error {
+	parsed, err := ParsePriority(string(text))
+	if err == nil {
+		*p = parsed
+	}
 	return err
 }
 
 type priorityKey struct{}
 
 // WithPriority returns a context that carries p to every guard that sees it.
+// If ctx already has that priority, as most have [Normal], it allocates nothing.
 func WithPriority(ctx context.Context, p Priority) context.Context {
+	if PriorityFrom(ctx) == p {
+		return ctx
+	}
 	return context.WithValue(ctx, priorityKey{}, p)
 }
 
