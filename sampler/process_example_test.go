@@ -1,0 +1,53 @@
+package sampler_test
+
+import (
+	"fmt"
+	"log"
+	"net/http"
+	"time"
+
+	"github.com/spillway-go/spillway/sampler"
+)
+
+func ExampleCPU() {
+	cpu := sampler.NewCPU()
+	start := time.Now()
+	before, err := cpu.Read()
+	if err != nil {
+		log.Fatal(err)
+	}
+	time.Sleep(time.Second)
+	after, err := cpu.Read()
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Printf("%.0f%% of %g cores\n", 100*after.Since(before, time.Since(start)), after.Cores)
+}
+
+func ExampleMemory() {
+	r, err := sampler.NewMemory().Read()
+	if err != nil {
+		log.Print(err) // the reading still holds against GOMEMLIMIT
+	}
+	if r.Pressure() > 0.9 && !r.Stale {
+		fmt.Println("time to shrink the cache")
+	}
+}
+
+func ExampleBacklog() {
+	origin := time.Now()
+	backlog, err := sampler.NewBacklog(origin)
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer backlog.Close()
+
+	mux := http.NewServeMux()
+	mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
+		if backlog.Age(time.Since(origin)) > 50*time.Millisecond {
+			http.Error(w, "overloaded", http.StatusServiceUnavailable)
+			return
+		}
+		fmt.Fprintln(w, "hello")
+	})
+}
