@@ -1,0 +1,246 @@
+package control
+
+import "math"
+
+// phase is where the concurrency reflex stands. It moves down this list, and
+// back to open whenever the bottleneck turns out not to be one or not to matter.
+type phase uint8
+
+const (
+	open       phase = iota // no limit; watching for an onset
+	draining                // suspicious: new calls wait while the pile goes down
+	testing                 // did fewer calls inside finish any fewer?
+	confirming              // did more calls inside finish any more?
+	cruising                // a limit just above the knee
+	searching               // stepping the limit to find the knee
+	shadowing               // a dry run's stand-in for all of the above
+)
+
+const (
+	// headroom above the knee keeps the bottleneck busy between calls, at the
+	// price of that much more latency.
+	headroom = 1.2
+	// stride is the step of a search. From the cruising limit it lands at 80%
+	// of the knee, which tells a fall in throughput from noise and costs little.
+	stride = 1.5
+
+	// Elasticity is the change in throughput over the change in concurrency,
+	// both in logarithms: 1 below the knee, 0 or less above it.
+	rewarded   = 0.7
+	unrewarded = 0.2
+)
+
+// point is a measured concurrency and the throughput that it gave.
+type point struct{ inFlight, throughput float64 }
+
+func (p point) latency() float64 { return p.inFlight / p.throughput }
+
+func elasticity(low, high point) float64 {
+	const tiny = 1e-9
+	return math.Log((high.throughput+tiny)/(low.throughput+tiny)) /
+		math.Log(max(high.inFlight/low.inFlight, 1.05))
+}
+
+// knee estimates the least concurrency that gives the better throughput: that
+// throughput times the latency with less queueing in it.
+func knee(low, high point) float64 {
+	return low.inFlight * max(high.throughput/max(low.throughput, 1e-9), 1)
+}
+
+// concurrency is the reflex against a full pool, a lock or any other
+// bottleneck that calls queue behind. It sets no limit without evidence, and it
+// gets the evidence by making calls wait, not by refusing them.
+type concurrency struct {
+	phase  phase
+	limit  int
+	reason Reason
+
+	onset onset
+	trial trial
+	stage stage
+	wait  waiting
+
+	last     point   // the stage before this one
+	capacity float64 // best recent throughput of the bottleneck
+	latency  float64 // seconds, with little queueing
+	heading  float64 // in a search: +1 up, -1 down, 0 before the first verdict
+	rest     float64 // seconds of cruising left before the next search
+	restFor  float64 // what rest started from
+	slack    float64 // seconds for which the limit has not been reached
+
+	arrivals, finished average
+
+	shedding bool
+	dryShare float64
+}
+
+func (c *concurrency) step(t Targets, s Sample, now tally) {
+	c.arrivals.add(now.arrived, now.seconds, 0.2)
+	c.finished.add(now.done(), now.seconds, 0.2)
+	if c.phase != open && (s.BreakerOpen || t.DryRun != (c.phase == shadowing)) {
+		c.lift(CausePolicy)
+	}
+	switch c.phase {
+	case open:
+		c.watch(t, s, &now)
+	case shadowing:
+		c.shadow(s)
+	case draining, testing, confirming:
+		c.try(t, s, &now)
+	default:
+		c.steer(t, s, &now)
+	}
+	if c.limit > 0 {
+		c.judgeQueue(s, &now)
+	}
+}
+
+// forgetMeasurements drops what was being measured and keeps what was decided.
+func (c *concurrency) forgetMeasurements() {
+	c.onset.reset()
+	c.stage = stage{}
+	if c.onTrial() {
+		c.lift(CauseCalm)
+	}
+}
+
+func (c *concurrency) onTrial() bool { return c.phase >= draining && c.phase <= confirming }
+
+func (c *concurrency) lift(cause Cause) {
+	c.phase, c.limit, c.reason = open, 0, Reason{Cause: cause}
+	c.shedding, c.dryShare, c.wait, c.slack = false, 0, waiting{}, 0
+	c.onset.reset()
+}
+
+// move sets the limit and starts to measure it.
+func (c *concurrency) move(t Targets, s Sample, p phase, limit float64, why Reason) {
+	c.phase = p
+	next := max(int(math.Round(min(limit, math.MaxInt32/2))), t.MinConcurrency, 1)
+	c.stage = stage{}
+	if next != c.limit {
+		c.limit, c.reason = next, why
+		c.stage.unsettled = float64(max(s.InFlight, next))
+	}
+}
+
+func (c *concurrency) saturation() Reason {
+	return Reason{CauseSaturation, c.arrivals.rate, c.capacity}
+}
+
+// steer holds the limit at the knee of a confirmed bottleneck.
+func (c *concurrency) steer(t Targets, s Sample, now *tally) {
+	c.slack += now.seconds
+	if c.shedding || s.Queued > 0 && now.inFlight() > 0.9*float64(c.limit) && c.arrivals.rate > 0.9*c.capacity {
+		c.slack = 0
+	}
+	if c.slack > 1 && s.Queued == 0 {
+		c.lift(CauseCalm)
+		return
+	}
+	c.rest -= now.seconds
+	p, ok := c.stage.measure(c.limit, s, now, fine)
+	switch {
+	case !ok:
+	case p.inFlight < 0.85*float64(c.limit):
+		// Demand set this throughput, so it says nothing about the bottleneck.
+		c.move(t, s, cruising, float64(c.limit), c.reason)
+	case c.phase == searching:
+		c.search(t, s, p)
+	default:
+		c.cruise(t, s, p)
+	}
+}
+
+func (c *concurrency) cruise(t Targets, s Sample, p point) {
+	drift := p.throughput / c.capacity
+	switch {
+	case !c.shedding && drift < 0.6:
+		// Slower answers or a smaller bottleneck? Nobody is refused on stale evidence.
+		c.lift(CauseCalm)
+	case drift > 1.15:
+		c.restFor, c.heading = 0, 0
+		c.probe(t, s, p, stride)
+	case c.shedding && (drift < 0.75 || c.rest <= 0):
+		if drift < 0.75 {
+			c.restFor = 0
+		}
+		c.heading = 0
+		c.probe(t, s, p, 1/stride)
+	default:
+		c.move(t, s, cruising, float64(c.limit), c.reason)
+	}
+}
+
+// probe multiplies the limit at which p was measured, moving it by at least one.
+func (c *concurrency) probe(t Targets, s Sample, p point, factor float64) {
+	c.last = p
+	from := math.Round(p.inFlight)
+	next := min(from*factor, from-1)
+	if factor > 1 {
+		next = max(from*factor, from+1)
+	} else if from <= float64(max(t.MinConcurrency, 1)) {
+		next = from + 1 // there is no way down, so look up
+	}
+	c.move(t, s, searching, next, Reason{CauseProbe, p.throughput, p.inFlight})
+}
+
+// search compares the last two stages and steps on, or settles between them.
+func (c *concurrency) search(t Targets, s Sample, p point) {
+	low, high := p, c.last
+	if low.inFlight > high.inFlight {
+		low, high = high, low
+	}
+	c.capacity = max(low.throughput, high.throughput, 1e-3)
+	c.latency = low.inFlight / max(low.throughput, c.capacity/stride/2)
+	switch e := elasticity(low, high); {
+	case e > rewarded && c.heading >= 0:
+		// A second reward in a row means that the knee is far: take longer steps.
+		c.probe(t, s, high, stride+c.heading/2)
+		c.heading = 1
+	case e < unrewarded && c.heading <= 0 && c.shedding && math.Round(low.inFlight) > float64(max(t.MinConcurrency, 1)):
+		c.heading = -1
+		c.probe(t, s, low, 1/stride)
+	default:
+		c.settle(t, s, min(knee(low, high), high.inFlight))
+	}
+}
+
+// settle cruises above the given knee. Every search that ends doubles the rest
+// before the next, up to where searching costs about half a percent.
+func (c *concurrency) settle(t Targets, s Sample, knee float64) {
+	c.restFor = min(max(2*c.restFor, 10*c.stage.seconds), 60*c.stage.seconds)
+	c.rest = c.restFor
+	c.move(t, s, cruising, max(knee*headroom, knee+0.75), c.saturation())
+}
+
+// stage measures the throughput under one limit.
+type stage struct {
+	tally
+	unsettled float64 // calls from before the limit changed that are yet to end
+}
+
+// precision is the relative error that a stage's throughput may have.
+type precision float64
+
+const (
+	coarse precision = 0.12 // for comparing limits that differ twofold
+	fine   precision = 0.04 // for comparing limits a stride apart
+)
+
+func (m *stage) measure(limit int, s Sample, now *tally, want precision) (point, bool) {
+	if m.unsettled > 0 || s.InFlight > limit {
+		m.unsettled -= now.ended()
+		return point{}, false
+	}
+	m.add(now, 1)
+	// The count itself is off by a call or so at either edge of the stage, and
+	// by the spread of the latencies within it.
+	least := max(2/float64(want), float64(limit)*min(0.12/float64(want), 3))
+	need := max(least, m.spread()/float64(want*want))
+	idle := m.seconds >= 1 && m.inFlight() < 0.5*float64(limit)
+	// Past a second and a half a rough answer is better than a late one.
+	if m.ended() < need && !idle && (m.seconds < 1.5 || m.ended() < max(16, float64(limit))) {
+		return point{}, false
+	}
+	return point{max(m.inFlight(), 1e-3), m.throughput()}, true
+}

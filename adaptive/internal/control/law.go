@@ -1,0 +1,227 @@
+// Package control is Spillway's control law as pure code: a sample goes in,
+// and a decision with its reason comes out. It has no clock, I/O or goroutine,
+// so an hour of traffic can be simulated in a moment.
+//
+// A [Law] steers one guard's threshold and concurrency limit. A [Backlog]
+// steers the scheduler-backlog tolerance that all inbound guards share.
+package control
+
+import (
+	"math"
+	"time"
+
+	"github.com/spillway-go/spillway/sampler"
+)
+
+// Tick is how often a busy guard is sampled. In a threefold storm a pool's
+// queue grows by twice this much waiting from one sample to the next.
+const Tick = 20 * time.Millisecond
+
+// Targets is what the user asked of one guard. Rates are per second, and zero
+// means that nothing was asked.
+type Targets struct {
+	Rate, MinRate, MaxRate float64
+	CPU                    float64 // ceiling, 0 to 1
+	Latency                time.Duration
+	MinConcurrency         int
+	Inbound                bool // the process's CPU and memory are this guard's concern
+	DryRun                 bool // limits have no effect, so no experiment can be run
+}
+
+// Sample is what happened at one guard since the sample before.
+type Sample struct {
+	Elapsed time.Duration
+	Paused  bool // the process stood still, so latencies and timeouts mean nothing
+
+	Traffic    *sampler.Totals
+	Backlogged int // refused for scheduler backlog
+	Throttled  int // refused by the threshold
+	Shed       int // refused by, or gone from, the queue for a slot
+	Tripped    int // refused by the breaker
+
+	InFlight, Queued int
+	OldestWait       time.Duration
+	BreakerOpen      bool // open or half open
+
+	CPU    float64 // share of Cores in use, NaN when unknown
+	Cores  float64
+	Memory float64 // live heap over its limit, 0 when unknown
+}
+
+// Queue says how calls wait for a slot.
+type Queue struct {
+	Size        int
+	MaxWait     time.Duration
+	NewestFirst bool
+}
+
+// Decision is how a guard is to behave until the next sample.
+type Decision struct {
+	Threshold       float64 // calls a second; +Inf is open
+	ThresholdReason Reason  // of the last change
+
+	Limit       int // calls in flight; 0 is none
+	LimitReason Reason
+	Queue       Queue   // meant only under a Limit
+	DryShare    float64 // in a dry run, the share of calls that a Limit would refuse
+
+	// Overload failures are the threshold's to mend, not the breaker's, unless
+	// one of these says otherwise.
+	Futile bool // throttling did not make them rarer
+	Silent bool // calls go in and no success has come out for a while
+	Dead   bool // Silent, with failures enough to be sure
+
+	Shedding float64 // recent share of calls refused for overload
+	Strained bool    // some adaptive limit is holding calls back
+	AtRest   bool    // without traffic, further samples would change nothing
+}
+
+// Law is the state of one guard's control. The zero value is ready to use.
+type Law struct {
+	threshold   threshold
+	concurrency concurrency
+	silence     silence
+	queued      int
+	deaf        time.Duration
+	offered     average
+	refused     average
+}
+
+// afterPause is how long samples are ignored once a paused process runs again:
+// long enough for the calls that sat through the pause to finish.
+const afterPause = 300 * time.Millisecond
+
+// Step advances the law by one sample.
+func (l *Law) Step(t Targets, s Sample) Decision {
+	now := tallyOf(s, l.queued)
+	l.queued = s.Queued
+	if s.Paused {
+		l.deaf = s.Elapsed + afterPause
+		l.concurrency.forgetMeasurements()
+	}
+	if l.deaf > 0 {
+		l.deaf -= s.Elapsed
+		l.threshold.retarget(t)
+	} else if s.Elapsed > 0 {
+		l.concurrency.step(t, s, now)
+		l.threshold.step(t, s, now, &l.concurrency)
+		l.silence.step(s, now)
+		l.offered.add(now.offered(), now.seconds, 0.5)
+		l.refused.add(now.backlogged+now.throttled+now.shed, now.seconds, 0.5)
+	}
+
+	d := Decision{
+		Threshold:       l.threshold.value(),
+		ThresholdReason: l.threshold.reason,
+		Limit:           l.concurrency.limit,
+		LimitReason:     l.concurrency.reason,
+		Queue:           l.concurrency.queue(t),
+		DryShare:        l.concurrency.dryShare,
+		Futile:          l.threshold.errors.excused > 0,
+		Silent:          l.silence.silent(),
+		Dead:            l.silence.dead(),
+		// One call a second in the divisor lets the share fade when traffic stops.
+		Shedding: l.refused.rate / (l.offered.rate + 1),
+		Strained: l.concurrency.shedding || l.threshold.pressed(),
+	}
+	d.AtRest = l.concurrency.phase == open && !l.threshold.engaged && d.Shedding < 0.001
+	return d
+}
+
+// tally is a sample, or a span of samples, as sums.
+type tally struct {
+	seconds float64
+
+	backlogged, throttled, shed, tripped float64
+	arrived                              float64 // asked for a slot
+	admitted                             float64
+
+	succeeded, failed, overloaded, abandoned, unjudged float64
+
+	area                          float64 // calls in flight × seconds
+	timed, latency, squares, logs float64 // count and sums of latency samples
+}
+
+func tallyOf(s Sample, queuedBefore int) tally {
+	ended := &s.Traffic.Ended
+	t := tally{
+		seconds:    s.Elapsed.Seconds(),
+		backlogged: float64(s.Backlogged),
+		throttled:  float64(s.Throttled),
+		shed:       float64(s.Shed),
+		tripped:    float64(s.Tripped),
+		admitted:   float64(s.Traffic.Begun()),
+		succeeded:  float64(ended[sampler.Success]),
+		failed:     float64(ended[sampler.Failure]),
+		overloaded: float64(ended[sampler.Overload]),
+		abandoned:  float64(ended[sampler.Abandoned]),
+		unjudged:   float64(ended[sampler.NoVerdict]),
+		timed:      float64(s.Traffic.Latency.Count()),
+		latency:    s.Traffic.Latency.Sum,
+	}
+	t.arrived = t.admitted + t.shed + float64(s.Queued-queuedBefore)
+	t.area = (float64(s.InFlight) - (t.admitted-t.ended())/2) * t.seconds
+	t.squares, t.logs = s.Traffic.Latency.Moments()
+	return t
+}
+
+// add adds other to t, or takes it away when sign is -1.
+func (t *tally) add(other *tally, sign float64) {
+	t.seconds += sign * other.seconds
+	t.backlogged += sign * other.backlogged
+	t.throttled += sign * other.throttled
+	t.shed += sign * other.shed
+	t.tripped += sign * other.tripped
+	t.arrived += sign * other.arrived
+	t.admitted += sign * other.admitted
+	t.succeeded += sign * other.succeeded
+	t.failed += sign * other.failed
+	t.overloaded += sign * other.overloaded
+	t.abandoned += sign * other.abandoned
+	t.unjudged += sign * other.unjudged
+	t.area += sign * other.area
+	t.timed += sign * other.timed
+	t.latency += sign * other.latency
+	t.squares += sign * other.squares
+	t.logs += sign * other.logs
+}
+
+func (t tally) since(earlier *tally) tally {
+	t.add(earlier, -1)
+	return t
+}
+
+func (t *tally) offered() float64 { return t.arrived + t.backlogged + t.throttled + t.tripped }
+
+// done counts the calls that ran to an answer, good or bad.
+func (t *tally) done() float64 { return t.succeeded + t.failed }
+
+// lost counts the calls whose work was wasted.
+func (t *tally) lost() float64  { return t.overloaded + t.abandoned }
+func (t *tally) ended() float64 { return t.done() + t.lost() + t.unjudged }
+
+func (t *tally) throughput() float64 { return t.done() / t.seconds }
+func (t *tally) inFlight() float64   { return t.area / t.seconds }
+func (t *tally) meanLatency() float64 {
+	return t.latency / max(t.timed, 1)
+}
+func (t *tally) typicalLatency() float64 { return math.Exp(t.logs / max(t.timed, 1)) }
+
+// spread returns the latency's variance over its mean squared.
+func (t *tally) spread() float64 {
+	if t.latency <= 0 {
+		return 0
+	}
+	return max(t.squares*t.timed/(t.latency*t.latency)-1, 0)
+}
+
+// average is an exponentially weighted rate per second.
+type average struct{ rate float64 }
+
+func (a *average) add(count, seconds, memory float64) {
+	a.rate += (count/seconds - a.rate) * (1 - math.Exp(-seconds/memory))
+}
+
+func duration(seconds float64) time.Duration {
+	return time.Duration(seconds * float64(time.Second))
+}

@@ -1,0 +1,64 @@
+package control
+
+import (
+	"math"
+
+	"github.com/spillway-go/spillway/sampler"
+)
+
+// FairShare returns the demand above which a tenant counts as heavy: the level
+// at which equal shares, with the modest fully served, use up what can be
+// served. With nothing refused it still sets the heaviest apart, so that they
+// are known when a storm begins.
+func FairShare(demands []float64, served float64) float64 {
+	var total float64
+	for _, d := range demands {
+		total += d
+	}
+	capacity := min(0.9*served, 0.75*total)
+	var level float64
+	// Each round spreads what is left over those who want more; a few suffice.
+	for range 8 {
+		left, hungry := capacity, 0.0
+		for _, d := range demands {
+			left -= min(d, level)
+			if d > level {
+				hungry++
+			}
+		}
+		if hungry == 0 || left <= capacity/1000 {
+			break
+		}
+		level += left / hungry
+	}
+	return level
+}
+
+// Demand follows how much each class asks for, so that a threshold can keep
+// room for the higher ones. The zero value is ready to use.
+type Demand struct{ recent, lasting [sampler.Classes]average }
+
+// Step takes the calls that each class offered in the given seconds.
+func (d *Demand) Step(offered *[sampler.Classes]float64, seconds float64) {
+	for class, n := range offered {
+		d.recent[class].add(n, seconds, 0.1)
+		d.lasting[class].add(n, seconds, 1)
+	}
+}
+
+// Reserve returns how much of a window, of count calls in the given seconds,
+// each class must leave to those above it. Their steady demand takes the room
+// that their own old calls give up, so only its scatter and its growth need a
+// reserve.
+func (d *Demand) Reserve(count int, seconds float64) (reserve [sampler.Classes]int) {
+	var recent, lasting float64
+	for class := sampler.Classes - 1; class >= 0; class-- {
+		if above := max(recent, lasting) * seconds; above > 0.05 && d.lasting[class].rate > 0 {
+			growth := max(recent-lasting, 0) * min(seconds, 1)
+			reserve[class] = int(min(0.2*above+3*math.Sqrt(above)+growth, 0.6*float64(count)))
+		}
+		recent += d.recent[class].rate
+		lasting += d.lasting[class].rate
+	}
+	return reserve
+}

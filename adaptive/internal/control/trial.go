@@ -1,0 +1,137 @@
+package control
+
+import "math"
+
+// trial is the experiment that follows a suspicion. Calls over a tentative
+// limit wait. If the limit costs throughput there was no bottleneck, and they
+// all go in, late but served.
+type trial struct {
+	suspicion
+	pile   float64 // calls in flight when it began
+	drain  tally
+	budget float64 // seconds until it is given up
+	spent  float64
+
+	alarms float64 // recent trials that found nothing
+	quiet  float64 // seconds until another may begin
+}
+
+func (c *concurrency) watch(t Targets, s Sample, now *tally) {
+	c.trial.quiet -= now.seconds
+	c.trial.alarms *= math.Exp(-now.seconds / 30)
+	found, ok := c.onset.step(now, float64(s.InFlight))
+	if !ok || c.trial.quiet > 0 || s.BreakerOpen || s.InFlight < 2*t.MinConcurrency {
+		return
+	}
+	c.capacity, c.arrivals.rate = found.throughput, found.arrivals
+	pile := float64(s.InFlight)
+	c.trial = trial{suspicion: found, pile: pile, alarms: c.trial.alarms}
+	if t.DryRun {
+		c.phase = shadowing
+		return
+	}
+	// When only some calls have slowed, the wait falls on healthy ones too, so
+	// the first trial is brief.
+	c.trial.budget = 0.5 * math.Exp2(min(c.trial.alarms, 3))
+	if found.everyone {
+		c.trial.budget = max(2, 6*pile/found.throughput)
+	}
+	c.move(t, s, draining, min(0.7*found.start, pile/3), c.saturation())
+}
+
+func (c *concurrency) try(t Targets, s Sample, now *tally) {
+	c.trial.spent += now.seconds
+	if c.trial.spent > c.trial.budget {
+		c.acquit(0)
+		return
+	}
+	if c.phase == draining {
+		c.drain(s, now)
+		return
+	}
+	p, ok := c.stage.measure(c.limit, s, now, coarse)
+	switch {
+	case !ok:
+	case p.inFlight < 0.7*float64(c.limit):
+		c.lift(CauseCalm) // it was a burst, and it has passed
+	case c.phase == testing:
+		c.test(t, s, p)
+	default:
+		c.confirm(t, s, p)
+	}
+}
+
+// drain measures throughput while the pile goes down. Behind a bottleneck it
+// stays as it was; if it jumps, the slower answers were merely on their way.
+func (c *concurrency) drain(s Sample, now *tally) {
+	d := &c.trial.drain
+	d.add(now, 1)
+	if float64(s.InFlight) > c.trial.pile/3 {
+		noise := math.Sqrt(1/c.trial.completions + 1/max(d.done(), 1))
+		if d.throughput() > c.trial.throughput*(1.25+noise) {
+			c.lift(CauseCalm)
+			return
+		}
+	}
+	if s.InFlight <= c.limit {
+		c.phase, c.stage = testing, stage{unsettled: float64(c.limit) / 2}
+		c.last = point{d.inFlight(), d.throughput()}
+	}
+}
+
+// test compares throughput under the tentative limit with that of the drain.
+func (c *concurrency) test(t Targets, s Sample, p point) {
+	if c.stage.done() < c.stage.lost()/10 && c.limit > 4*max(t.MinConcurrency, 1) {
+		c.trial.budget += c.trial.spent // callers still give up: go lower
+		c.move(t, s, testing, float64(c.limit)/4, c.saturation())
+		return
+	}
+	if p.throughput == 0 || elasticity(p, c.last) > rewarded {
+		c.acquit(p.inFlight / max(p.throughput, p.inFlight))
+		return
+	}
+	c.capacity, c.latency = max(p.throughput, c.last.throughput), p.latency()
+	next := 2 * knee(p, c.last)
+	c.last = p
+	c.trial.budget = c.trial.spent + max(2, 20*c.latency)
+	c.move(t, s, confirming, next, Reason{CauseProbe, p.throughput, p.inFlight})
+}
+
+// confirm doubles the concurrency that seemed enough. A real bottleneck gives
+// no more for it.
+func (c *concurrency) confirm(t Targets, s Sample, p point) {
+	if p.throughput > 1.5*c.capacity {
+		c.acquit(p.latency())
+		return
+	}
+	low := c.last
+	c.capacity = max(p.throughput, low.throughput)
+	c.trial.alarms, c.restFor, c.rest, c.heading = 0, 0, 0, 0
+	c.phase = cruising
+	if c.wait.overloaded() {
+		c.shedding, c.last = true, p
+		c.search(t, s, low)
+		return
+	}
+	c.move(t, s, cruising, float64(c.limit), c.reason)
+}
+
+// acquit ends a trial that found no bottleneck, and keeps the next one off for
+// as long as the released calls take, doubled by each recent false alarm.
+func (c *concurrency) acquit(latency float64) {
+	c.trial.quiet = min(latency*math.Exp2(c.trial.alarms), 10)
+	c.trial.alarms++
+	c.lift(CauseFutile)
+}
+
+// shadow estimates, in a dry run, what a limit would refuse: whatever arrives
+// beyond the best throughput seen, once the pile is too deep to be a burst.
+func (c *concurrency) shadow(s Sample) {
+	c.capacity = max(c.capacity, c.finished.rate)
+	pile := float64(s.InFlight)
+	if pile < c.trial.pile/2 || c.dryShare == 0 && c.finished.rate > 0.97*c.arrivals.rate {
+		c.lift(CauseCalm)
+	} else if c.dryShare > 0 || pile > deepBacklog*c.capacity {
+		c.dryShare = max(1-c.capacity/max(c.arrivals.rate, 1), 0)
+	}
+}
