@@ -89,6 +89,7 @@ func (b *Breaker) Configure(c Config) error {
 	b.mu.Lock()
 	defer b.unlock()
 	now := b.now()
+	b.advance(now)
 	if old := b.config.Swap(next); old != nil {
 		b.window.look(old, now, b.successes.load())
 	}
@@ -96,7 +97,9 @@ func (b *Breaker) Configure(c Config) error {
 	switch s := b.status(); {
 	case s&forced != 0:
 	case s.state() == Open:
-		b.openMachine()
+		if b.slots != next.Probes {
+			b.openMachine()
+		}
 		b.gate.Store(min(b.gate.Load(), int64(now+next.MaxBackoff)))
 	case s.state() == HalfOpen:
 		b.gateProbes()

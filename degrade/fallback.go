@@ -37,13 +37,21 @@ func Func[T any](fn func(ctx context.Context, cause error) (T, error)) *Fallback
 func Chain[T any](fallbacks ...*Fallback[T]) *Fallback[T] {
 	return &Fallback[T]{
 		answer: func(ctx context.Context, cause error) (none T, failed error) {
-			failed = cause
 			for _, f := range fallbacks {
 				v, err := f.try(ctx, cause)
 				if err == nil {
 					return v, nil
 				}
-				failed = combine(failed, err)
+				switch {
+				case errors.Is(cause, err): // it adds nothing
+				case failed == nil:
+					failed = err
+				default:
+					failed = combine(failed, err)
+				}
+			}
+			if failed == nil {
+				return none, cause
 			}
 			return none, failed
 		},
