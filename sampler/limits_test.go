@@ -166,7 +166,7 @@ func TestQuotaIsRereadNowAndThen(t *testing.T) {
 		if files.opens != 0 {
 			t.Errorf("opened %d files with the quota still fresh", files.opens)
 		}
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		wantCores(t, cpu, 2)
 
 		files.err = errors.New("too many open files")
