@@ -99,6 +99,9 @@ func (p plan) schedule(seed uint64) []call {
 			calls = append(calls, call{at: t, Request: p.request(rng, t)})
 		}
 	}
+	if p.Bystander == 0 {
+		return calls
+	}
 	for _, t := range poisson(rng, p.Bystander, p.total) {
 		calls = append(calls, call{at: t, Request: Request{Route: Bystander}})
 	}
