@@ -33,19 +33,27 @@ type Sliding struct {
 	end   atomic.Int64 // when the ring must next turn
 
 	// The closed buckets that hold events, oldest first, are at head..tail.
-	// They are written under mu, and atomic so that RetryAfter needs no lock.
+	// They are written under mu, and atomic so that readers need no lock.
 	head, tail atomic.Uint32
-	ring       [Buckets]struct{ start, events atomic.Int64 }
+	closed     atomic.Int64 // events in the ring
+	ring       [Buckets]bucket
 
-	mu     sync.Mutex
-	closed int64 // events in the ring
+	mu        sync.Mutex
+	anchor    int64 // a time at which a period started
+	forgotten int64 // events before this time have left the window
+}
+
+type bucket struct {
+	start, events atomic.Int64
+	end           int64 // guarded by mu
 }
 
 // New returns a window that admits count events per period, which must be
 // positive. A count of zero refuses everything.
 func New(count int, per time.Duration) *Sliding {
 	w := new(Sliding)
-	w.SetRate(0, count, per)
+	w.count.Store(int64(count))
+	w.per.Store(int64(per))
 	return w
 }
 
@@ -76,29 +84,27 @@ func (w *Sliding) Refund(takenAt int64, n int) {
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	if takenAt < w.forgotten {
+		return
+	}
 
 	// The events are in the bucket of takenAt or, if that reading was stale, in
 	// a later one.
-	owed := int64(n)
-	if takenAt < w.start.Load() {
-		head, tail := w.head.Load(), w.tail.Load()
-		i := tail
-		for i != head && w.ring[(i-1)%Buckets].start.Load() > takenAt {
-			i--
-		}
-		if i == head {
-			return
-		}
-		for i--; i != tail && owed > 0; i++ {
-			events := &w.ring[i%Buckets].events
-			back := min(owed, events.Load())
-			events.Add(-back)
-			w.closed -= back
-			w.used.Add(-back)
-			owed -= back
-		}
+	head, tail := w.head.Load(), w.tail.Load()
+	i := tail
+	for i != head && w.ring[(i-1)%Buckets].end > takenAt {
+		i--
 	}
-	w.used.Add(-min(owed, w.used.Load()-w.closed))
+	owed := int64(n)
+	for ; i != tail && owed > 0; i++ {
+		events := &w.ring[i%Buckets].events
+		back := min(owed, events.Load())
+		events.Add(-back)
+		w.closed.Add(-back)
+		w.used.Add(-back)
+		owed -= back
+	}
+	w.used.Add(-min(owed, w.used.Load()-w.closed.Load()))
 }
 
 // Remaining returns how many events could be admitted now.
@@ -131,20 +137,40 @@ func (w *Sliding) RetryAfter(now int64, n int) time.Duration {
 	return time.Duration(max(1, add(start, per)-now))
 }
 
+// EmptyAt returns when the newest event leaves the window, or zero if there is
+// none.
+func (w *Sliding) EmptyAt() int64 {
+	if w.used.Load() > w.closed.Load() {
+		return add(w.start.Load(), w.per.Load())
+	}
+	for head, i := w.head.Load(), w.tail.Load(); i != head; i-- {
+		if b := &w.ring[(i-1)%Buckets]; b.events.Load() > 0 {
+			return add(b.start.Load(), w.per.Load())
+		}
+	}
+	return 0
+}
+
 // SetRate changes the limit. Events in the window stay counted, and leave it
 // when they are older than the new period.
 func (w *Sliding) SetRate(now int64, count int, per time.Duration) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.count.Store(int64(count))
-	if old := w.per.Load(); old != int64(per) {
-		now = max(now, w.start.Load())
-		if old != 0 {
-			w.turn(now) // so that a longer period revives nothing
-		}
-		w.per.Store(int64(per))
-		w.turn(now)
+	if w.per.Load() == int64(per) {
+		return
 	}
+	now = max(now, w.start.Load())
+	w.turn(now) // so that a longer period revives nothing
+
+	// The open bucket stays open and the new grid starts with it, so frequent
+	// changes do not cut the window into more buckets than the ring holds.
+	if now-w.start.Load() >= width(int64(per)) {
+		w.start.Store(now)
+	}
+	w.anchor = w.start.Load()
+	w.per.Store(int64(per))
+	w.turn(now)
 }
 
 func (w *Sliding) advance(now int64) {
@@ -161,47 +187,59 @@ func (w *Sliding) turnIfDue(now int64) {
 	w.mu.Unlock()
 }
 
-// turn closes the open bucket, drops those that have expired and opens the one
-// that holds now. A Take that races with it lands in the new bucket.
+// turn opens the bucket that holds now and drops those that have expired. A Take
+// that races with it lands in the new bucket.
 func (w *Sliding) turn(now int64) {
-	per := w.per.Load()
-	head, tail := w.head.Load(), w.tail.Load()
-	if events := w.used.Load() - w.closed; events > 0 {
-		if tail-head == Buckets {
-			// Only a change of period fills the ring. The oldest bucket joins
-			// the next, which keeps its events a little longer.
-			w.ring[(head+1)%Buckets].events.Add(w.ring[head%Buckets].events.Load())
-			head++
-			w.head.Store(head)
-		}
-		w.ring[tail%Buckets].start.Store(w.start.Load())
-		w.ring[tail%Buckets].events.Store(events)
-		w.closed += events
-		tail++
-		w.tail.Store(tail)
-	}
-
 	// Buckets start afresh with each period, so that rounding their width does
 	// not change the rate.
-	width, phase := (per-1)/Buckets+1, now%per
-	start := now - phase%width
-	end := min(add(start, width), add(now-phase, per))
+	per := w.per.Load()
+	phase := (now - w.anchor) % per
+	start := now - phase%width(per)
+	end := min(add(start, width(per)), add(now-phase, per))
+	if start > w.start.Load() {
+		w.closeBucket(start)
+	}
 
 	var expired int64
-	for ; head != tail; head++ {
+	head := w.head.Load()
+	for tail := w.tail.Load(); head != tail; head++ {
 		b := &w.ring[head%Buckets]
 		if expiry := add(b.start.Load(), per); expiry > now {
 			end = min(end, expiry) // it may date from another period's grid
 			break
 		}
 		expired += b.events.Load()
+		w.forgotten = b.end
+	}
+	if expired > 0 {
+		w.closed.Add(-expired)
+		w.used.Add(-expired)
 	}
 	w.head.Store(head)
-	w.closed -= expired
-	w.used.Add(-expired)
-	w.start.Store(max(start, w.start.Load()))
 	w.end.Store(end)
 }
+
+// closeBucket moves the open bucket's events to the ring and opens one at next.
+func (w *Sliding) closeBucket(next int64) {
+	if events := w.used.Load() - w.closed.Load(); events > 0 {
+		head, tail := w.head.Load(), w.tail.Load()
+		if tail-head == Buckets {
+			// Only a change of period fills the ring. The oldest bucket joins
+			// the next, which keeps its events a little longer.
+			w.ring[(head+1)%Buckets].events.Add(w.ring[head%Buckets].events.Load())
+			w.head.Store(head + 1)
+		}
+		b := &w.ring[tail%Buckets]
+		b.start.Store(w.start.Load())
+		b.events.Store(events)
+		b.end = next
+		w.closed.Add(events)
+		w.tail.Store(tail + 1)
+	}
+	w.start.Store(next)
+}
+
+func width(per int64) int64 { return (per-1)/Buckets + 1 }
 
 // add returns a+b for non-negative times, or the end of time on overflow.
 func add(a, b int64) int64 {

@@ -1,0 +1,191 @@
+package limiter
+
+import (
+	"math"
+	"sync/atomic"
+	"time"
+)
+
+// TokenBucket admits bursts up to a set size and refills at a steady rate. It is
+// the limiter to choose unless another's property is needed.
+//
+// It is exact at every rate: any span of time admits at most burst + rate × span,
+// and no fraction of a token is lost. It is safe for concurrent use. Allow and
+// Take use no lock unless somebody is waiting, or the settings are so large that
+// burst × Per, in nanoseconds and divided by the factors that Per shares with
+// Count, passes 2⁶³.
+type TokenBucket struct {
+	lane atomic.Pointer[fastLane] // nil when the settings fit none
+	single[uint128]
+}
+
+// NewTokenBucket returns a full bucket of burst tokens. A burst of zero means the
+// rate's Count, and follows it through SetRate.
+func NewTokenBucket(r Rate, burst int) (*TokenBucket, error) {
+	l := new(TokenBucket)
+	if err := l.init(l, tokenPolicy, settings{rate: r, burst: burst, byCount: burst == 0}); err != nil {
+		return nil, err
+	}
+	l.mirror = l
+	l.publish(0)
+	return l, nil
+}
+
+// Allow takes one token if there is one.
+func (l *TokenBucket) Allow() bool {
+	if f := l.lane.Load(); f != nil {
+		if _, _, result := f.take(f.perToken); result != laneClosed {
+			return result == laneAdmitted
+		}
+	}
+	return l.policy.Load().unlimited || l.single.Allow()
+}
+
+// Take takes n tokens if there are that many, and otherwise none. A cost of zero
+// takes nothing and reports what is left.
+func (l *TokenBucket) Take(n int) Decision {
+	f := l.lane.Load()
+	if f == nil || n < 0 || n > f.policy.maxCost {
+		return l.single.Take(n)
+	}
+	cost := uint64(n) * f.perToken
+	now, debt, result := f.take(cost)
+	switch result {
+	case laneAdmitted:
+		return Decision{Allowed: true, Remaining: f.tokensLeft(debt), Reset: f.duration(debt), cost: n, at: now}
+	case laneRefused:
+		return Decision{Remaining: f.tokensLeft(debt), Reset: f.duration(debt), RetryAfter: f.duration(debt + cost - f.depth)}
+	}
+	return l.single.Take(n)
+}
+
+// SetBurst changes the bucket's size; zero means the rate's Count. What was spent
+// stays spent, down to an empty bucket.
+func (l *TokenBucket) SetBurst(n int) error {
+	return l.change(func(set *settings) { set.setBurst(n) })
+}
+
+// A fastLane holds a bucket's state in one word, by counting ticks from a recent
+// base. The bucket gets a new lane when its settings change or the ticks would
+// overflow: after centuries at round rates, and a few seconds at the least.
+type fastLane struct {
+	origin      time.Time
+	base, until int64 // the times between which the lane is good
+	perNano     uint64
+	perToken    uint64
+	depth       uint64
+	policy      *policy[uint128]
+
+	// The padding keeps the fields above off the cache line that cores pass
+	// back and forth.
+	_     [56]byte
+	state atomic.Uint64 // laneSealed while the mutex's holder has it
+	_     [56]byte
+}
+
+const (
+	laneSealed     = math.MaxUint64
+	laneTicks      = 1 << 62 // with a depth under 2⁶³, no sum overflows
+	laneMaxPerNano = 1 << 31 // so that a lane lasts at least two seconds
+)
+
+type laneResult uint8
+
+const (
+	laneClosed laneResult = iota // ask under the mutex
+	laneAdmitted
+	laneRefused
+)
+
+// take charges cost, at most the depth, and returns the debt that it leaves.
+//
+// The state is read before the clock, so a refusal never rests on a reading
+// older than the state. A reading that has gone stale can still admit, which
+// lets a retry skip the clock.
+func (f *fastLane) take(cost uint64) (now int64, debt uint64, result laneResult) {
+	for {
+		state := f.state.Load()
+		now = int64(time.Since(f.origin))
+		if now < f.base || now >= f.until {
+			return 0, 0, laneClosed
+		}
+		t := uint64(now-f.base) * f.perNano
+		for stale := false; ; stale = true {
+			if state == laneSealed {
+				return 0, 0, laneClosed
+			}
+			debt = max(state, t) - t
+			if debt > f.depth-cost {
+				if stale {
+					break
+				}
+				return now, debt, laneRefused
+			}
+			if f.state.CompareAndSwap(state, t+debt+cost) {
+				return now, debt + cost, laneAdmitted
+			}
+			standBack()
+			state = f.state.Load()
+		}
+	}
+}
+
+// standBack idles briefly after a lost race. The winner then makes several calls
+// with the cache line in hand, where an immediate retry would have both cores
+// wait for it on every call. Yielding to the scheduler instead would put the
+// caller behind every runnable goroutine.
+//
+//go:noinline
+func standBack() {
+	for range 2048 { //nolint:revive // the loop is the delay
+	}
+}
+
+func (f *fastLane) tokensLeft(debt uint64) int {
+	return int((f.depth - min(debt, f.depth)) / f.perToken)
+}
+
+func (f *fastLane) duration(ticks uint64) time.Duration {
+	if f.perNano == 1 { // true of most rates, and saves a division
+		return time.Duration(ticks)
+	}
+	return time.Duration((ticks + f.perNano - 1) / f.perNano)
+}
+
+func (f *fastLane) baseTicks() uint128 { return mul64(uint64(f.base), f.perNano) }
+
+func (l *TokenBucket) recall() {
+	if f := l.lane.Load(); f != nil {
+		if state := f.state.Swap(laneSealed); state != laneSealed {
+			l.state = f.baseTicks().add(uint128{lo: state})
+		}
+	}
+}
+
+func (l *TokenBucket) publish(now int64) {
+	if l.line.ahead() > 0 {
+		return // the lane knows nothing of waiters
+	}
+	p, f := l.policy.Load(), l.lane.Load()
+	if f == nil || f.policy != p || now >= f.until {
+		f = newFastLane(p, l.origin, now)
+		l.lane.Store(f)
+	}
+	if f != nil {
+		f.state.Store(l.state.over(f.baseTicks()).lo)
+	}
+}
+
+// newFastLane returns a sealed lane, or nil if p does not fit one.
+func newFastLane(p *policy[uint128], origin time.Time, now int64) *fastLane {
+	b := p.meter.(*bucket)
+	if p.unlimited || b.perNano == 0 || b.perNano > laneMaxPerNano || b.depth.hi != 0 || b.depth.lo > math.MaxInt64 {
+		return nil
+	}
+	f := &fastLane{
+		origin: origin, base: now, until: later(now, int64(laneTicks/b.perNano)),
+		perNano: b.perNano, perToken: b.perToken, depth: b.depth.lo, policy: p,
+	}
+	f.state.Store(laneSealed)
+	return f
+}
