@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// Off, as [Config.Streak], switches that rule off.
+// Off is the [Config.Streak] that switches that rule off.
 const Off = -1
 
 const (

@@ -124,10 +124,10 @@ func TestMachine(t *testing.T) {
 			}
 		}
 		step(errFailure, gobreaker.StateOpen)
-		time.Sleep(2)
+		time.Sleep(2 * time.Nanosecond)
 		step(nil, gobreaker.StateHalfOpen)
 		step(errFailure, gobreaker.StateOpen)
-		time.Sleep(2)
+		time.Sleep(2 * time.Nanosecond)
 		step(nil, gobreaker.StateHalfOpen)
 		step(errNoVerdict, gobreaker.StateHalfOpen)
 		last, _ := m.Allow()

@@ -24,7 +24,7 @@ func TestBackoffDoublesUpToItsCap(t *testing.T) {
 			seen[r.RetryAfter()] = true
 			time.Sleep(r.RetryAfter() - 1)
 			r.wantRefusal()
-			time.Sleep(1)
+			time.Sleep(time.Nanosecond)
 			r.repeat(1, fail)
 			r.wantOpenedBy(breaker.CauseProbe)
 		}
@@ -78,7 +78,7 @@ func TestProbeSlotComesBack(t *testing.T) {
 			r.allow()
 			time.Sleep(3*time.Second - 1)
 			r.wantRefusal()
-			time.Sleep(1)
+			time.Sleep(time.Nanosecond)
 		},
 		"panics": func(r *rig) {
 			mustPanic(r.t, func() { r.repeat(1, func() error { panic("bug") }) })

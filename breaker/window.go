@@ -51,9 +51,9 @@ func (w *window) clear(now time.Duration, successes uint64) {
 // look slides the window up to now and enters the successes since the last look.
 func (w *window) look(c *Config, now time.Duration, successes uint64) {
 	width := c.Window / buckets
-	if steps := (now - w.headStart) / width; steps > 0 {
-		w.headStart += steps * width
-		n := min(steps, buckets)
+	if age := now - w.headStart; age >= width {
+		w.headStart = now - age%width
+		n := min(int64(age/width), buckets)
 		copy(w.ring[n:], w.ring[:])
 		clear(w.ring[:n])
 	}

@@ -138,9 +138,9 @@ func TestInlineFallbacksAllocateNothing(t *testing.T) {
 			if allocs := testing.AllocsPerRun(100, call); allocs != 0 {
 				t.Errorf("%s, when the call returns %v: %v allocations", name, result, allocs)
 			}
+			if name == "Value" && sink.name != "guest" {
+				t.Errorf("answered %+v", sink)
+			}
 		}
-	}
-	if sink.name != "guest" {
-		t.Errorf("answered %+v", sink)
 	}
 }
