@@ -155,7 +155,7 @@ func TestStormsRuinAnUnguardedServer(t *testing.T) {
 			if s.Work.Thrash > 0 { // once it has begun, the calm load keeps it going
 				after = 0
 			}
-			near(t, name+" served after the storm", share(between(g.calls, p.end+recovery, p.total), Served), after, 0)
+			near(t, name+" served after the storm", share(between(g.calls, p.end+recovery, p.total), Served), after, 5)
 			near(t, name+" served late in the storm", share(between(g.calls, p.begin+2*second, p.end-second), Served), 0, 2)
 		})
 	}

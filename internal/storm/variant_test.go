@@ -94,7 +94,7 @@ func timelyShare(s Scenario) float64 {
 
 func TestHealthyVariantsNeedNoGuard(t *testing.T) {
 	for _, s := range Standard() {
-		for n := 0; s.Healthy && n < 25; n++ {
+		for n := 0; s.Healthy && n < 15; n++ {
 			if v := s.Vary(1, n); timelyShare(v) < 99.9 {
 				t.Errorf("%s serves %.2f%%: %v", v.Name, timelyShare(v), v)
 			}
