@@ -2,9 +2,14 @@ package limiter
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 )
+
+// ErrStoreUnavailable matches the error that accompanies a Decision which the
+// failure policy made because the store failed or the limit was closed.
+var ErrStoreUnavailable = errors.New("limiter: store unavailable")
 
 // Store is a place where the nodes of a cluster share limits. The packages
 // redislimit and etcdlimit provide one each.
@@ -56,6 +61,17 @@ type Shared interface {
 	// close the store's client.
 	Close() error
 }
+
+// WithReceipt returns d with a note of what it charged, and a stamp of the
+// caller's choosing. It is for implementations of Shared, whose Refund reads
+// the note back with Receipt.
+func (d Decision) WithReceipt(cost int, stamp int64) Decision {
+	d.cost, d.at = cost, stamp
+	return d
+}
+
+// Receipt returns what WithReceipt noted.
+func (d Decision) Receipt() (cost int, stamp int64) { return d.cost, d.at }
 
 // SharedHealth is a snapshot of one node's view of a shared limit.
 type SharedHealth struct {

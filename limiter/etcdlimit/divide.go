@@ -1,0 +1,140 @@
+package etcdlimit
+
+import (
+	"time"
+
+	"go.etcd.io/etcd/api/v3/mvccpb"
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/spillway-go/spillway/limiter/internal/share"
+)
+
+// Two rules keep the shares in use within the limit.
+//
+//  1. A node never uses more than its record reserves. It shrinks its bucket
+//     before it writes a smaller reservation (giveUp).
+//  2. A node enlarges its bucket only to what the other records leave free, in
+//     a view that includes its own latest write (claim).
+//
+// Of all nodes, take the one whose last enlargement used the newest view. By
+// rule 1 the others use no more than that view reserves for them, and by rule
+// 2 it uses no more than the rest. Reservations may thus add up to more than
+// the limit for a moment, and writers never contend.
+
+const (
+	// A node writes at most twice in any writeSpan.
+	writeSpan = time.Second
+	// gather lets changes that come together be answered by one write.
+	gather = 5 * time.Millisecond
+	// reserve is divided equally whatever the demand. Idle nodes waste it, so
+	// it is small.
+	reserve = 0.02
+)
+
+// load starts a view from all the records of the limit.
+func (m *member) load(kvs []*mvccpb.KeyValue) error {
+	m.view = view{}
+	var newest record
+	for _, kv := range kvs {
+		r, err := decode(kv)
+		if err != nil {
+			return err
+		}
+		if !r.Left {
+			m.view[string(kv.Key)] = r
+		}
+		if r.revision > newest.revision {
+			newest = r
+		}
+	}
+	// What older records gave up has been claimed since.
+	if newest.Left {
+		m.noteFreed(newest.Spent)
+	}
+	return nil
+}
+
+// apply brings the view up to date, and claims what has come free.
+func (m *member) apply(events []*clientv3.Event) error {
+	for _, event := range events {
+		key := string(event.Kv.Key)
+		if event.Type == mvccpb.DELETE {
+			if key == m.key {
+				return errLeaseEnded
+			}
+			if _, live := m.view[key]; live {
+				// It crashed, perhaps with its part all spent.
+				m.noteFreed(float64(m.config.Burst) - m.config.Earned(m.ttl))
+			}
+			delete(m.view, key)
+			continue
+		}
+		r, err := decode(event.Kv)
+		if err != nil {
+			return err
+		}
+		m.noteFreed(r.Spent)
+		if m.view[key] = r; r.Left {
+			delete(m.view, key)
+		}
+	}
+	m.claim()
+	return nil
+}
+
+// noteFreed records that a part came free with so much spent. Parts are not
+// told apart: all count as the most spent one.
+func (m *member) noteFreed(spent float64) {
+	m.refills = max(m.refills, m.now()+m.config.TimeFor(min(spent, float64(m.config.Burst))))
+}
+
+// plan returns the record that the node should have, and whether that is worth
+// a write.
+func (m *member) plan() (next record, needed bool) {
+	nodes, reserved, load := m.view.others(m.key)
+	next.Load = m.demand.Load()
+	next.Share = int64(whole * share.Portion(next.Load, load+next.Load, nodes+1, reserve))
+	if m.status.Settling() {
+		next.Share = min(next.Share, max(m.bucket.size(), whole/int64(max(nodes+1, m.status.Nodes()))))
+	}
+	inTheWay := next.Share < m.mine.Share && reserved+m.mine.Share > whole
+	gains := next.Share > m.mine.Share+m.mine.Share/100
+	return next, m.mine.revision == 0 || next.Load != m.mine.Load || inTheWay || gains
+}
+
+// writeDelay returns how long the next write must wait.
+func (m *member) writeDelay(atLeast time.Duration) time.Duration {
+	return max(atLeast, m.writes[0]+writeSpan-m.now())
+}
+
+// giveUp stops using all but keep, and returns how spent the rest is.
+func (m *member) giveUp(keep int64) float64 {
+	m.givenUp = max(m.givenUp, m.bucket.shrink(m.now(), keep))
+	return m.givenUp
+}
+
+// claim uses as much of the node's reservation as the others leave free.
+func (m *member) claim() {
+	now := m.now()
+	if m.mine.revision == 0 || m.view[m.key].revision != m.mine.revision || now > m.renewed+m.ttl {
+		return
+	}
+	nodes, reserved, _ := m.view.others(m.key)
+	free := max(0, min(m.mine.Share, whole-reserved))
+	spent := m.config.Earned(max(0, m.refills-now))
+	if m.assumed {
+		m.assumed = false
+		m.bucket.shrink(now, free)
+		m.bucket.spendAtLeast(now, spent)
+	}
+	m.bucket.grow(now, free, spent)
+	m.leaseEnd.Store(int64(m.renewed + m.ttl))
+	m.status.Recover()
+	if !m.status.Settling() {
+		m.status.SetNodes(nodes + 1)
+	}
+	if size := m.bucket.size(); size > 0 {
+		m.store.memory.Note(m.config.Name, share.Standing{Share: float64(size) / whole, Nodes: m.status.Nodes()})
+		m.markReady()
+	}
+}

@@ -1,0 +1,173 @@
+package redislimit
+
+import (
+	"math"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/spillway-go/spillway/limiter"
+	"github.com/spillway-go/spillway/limiter/internal/share"
+)
+
+// maxNotes bounds each of the fallback's side tables, and with that the work of
+// charging Redis after an outage.
+const maxNotes = 10_000
+
+// fallback is the node's fair share of the limit, in its own memory.
+//
+// It mirrors what Redis grants, so that an outage does not begin with a fresh
+// burst for every key, and notes what it grants itself, so that an outage does
+// not end with one.
+type fallback struct {
+	config *share.Config
+	local  *limiter.Keyed
+
+	mu       sync.Mutex
+	share    float64
+	capacity int                  // the most that local grants at once
+	credit   tally                // mirrored, and then refunded in Redis
+	owed     tally                // granted here, and unknown to Redis
+	inDebt   map[string]time.Time // granted more than capacity; refused until then
+}
+
+func newFallback(c *share.Config, fraction float64) (*fallback, error) {
+	algorithm := c.Algorithm
+	if algorithm == limiter.AlgSlidingLog {
+		algorithm = limiter.AlgSlidingWindow // a share is approximate anyway
+	}
+	local, err := limiter.NewKeyed(limiter.KeyedConfig{Rate: c.Rate, Algorithm: algorithm, MaxKeys: c.MaxKeys})
+	if err != nil {
+		return nil, err
+	}
+	f := &fallback{config: c, local: local, credit: tally{}, owed: tally{}, inDebt: map[string]time.Time{}}
+	return f, f.resize(fraction)
+}
+
+// resize sets the share. It ignores small changes, as each visits every key.
+// Only one goroutine may call it at a time.
+func (f *fallback) resize(fraction float64) error {
+	if _, stateless := f.config.Obvious(1); stateless || math.Abs(fraction-f.share) <= 0.02*f.share {
+		return nil
+	}
+	// Rounding a small count would change the rate, so the period makes up for it.
+	exact := fraction * float64(f.config.Rate.Count)
+	rate := limiter.Rate{Count: max(1, int(math.Round(exact))), Per: f.config.Rate.Per}
+	if exact < 50 {
+		rate.Per = max(1, f.config.TimeFor(float64(rate.Count)/fraction))
+	}
+	if err := f.local.SetRate(rate); err != nil {
+		return err
+	}
+	capacity := max(1, int(math.Round(fraction*float64(f.config.Burst))))
+	f.mu.Lock()
+	f.share, f.capacity = fraction, capacity
+	f.mu.Unlock()
+	if f.config.Algorithm != limiter.AlgTokenBucket {
+		return nil
+	}
+	return f.local.SetBurst(capacity)
+}
+
+// take decides a call. One that costs more than the whole share passes when
+// the share is unspent and leaves the key in debt, or it could never pass.
+func (f *fallback) take(key string, n int, owe bool) limiter.Decision {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if until, ok := f.inDebt[key]; ok && n > 0 {
+		if wait := time.Until(until); wait > 0 {
+			return limiter.Decision{RetryAfter: wait, Reset: wait}
+		}
+		delete(f.inDebt, key)
+	}
+	d := f.local.Take(key, min(n, f.capacity))
+	d.Never = false // at worst the share is being resized
+	if !d.Allowed || n == 0 {
+		return d
+	}
+	if n > f.capacity {
+		if len(f.inDebt) >= maxNotes {
+			clear(f.inDebt)
+		}
+		f.inDebt[strings.Clone(key)] = time.Now().Add(f.config.TimeFor(float64(n) / f.share))
+	}
+	if owe {
+		f.owed.add(key, int64(n))
+	}
+	return d
+}
+
+func (f *fallback) refund(key string, d limiter.Decision) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.local.Refund(key, d)
+	delete(f.inDebt, key)
+	cost, _ := d.Receipt()
+	f.owed.subtract(key, int64(cost))
+}
+
+// mirror follows a charge in Redis, or, if permits is negative, a refund. A
+// refund is set against the key's next charge.
+func (f *fallback) mirror(key string, permits int64) {
+	if permits == 0 {
+		return
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if permits < 0 {
+		if len(f.credit) >= maxNotes {
+			clear(f.credit)
+		}
+		f.credit.add(key, -permits)
+		return
+	}
+	permits -= f.credit.subtract(key, permits)
+	if d := f.local.Take(key, int(min(permits, int64(f.capacity)))); !d.Allowed && d.Remaining > 0 {
+		f.local.Take(key, d.Remaining)
+	}
+}
+
+// settle returns the charges that tell Redis of what was granted without it,
+// as far as that has not been earned back yet.
+func (f *fallback) settle() []op {
+	f.mu.Lock()
+	owed, capacity := f.owed, f.capacity
+	f.owed = tally{}
+	f.mu.Unlock()
+	var ops []op
+	for key, granted := range owed {
+		if permits := min(*granted, int64(capacity-f.local.Take(key, 0).Remaining)); permits > 0 {
+			ops = append(ops, op{key: key, cost: 1, calls: permits})
+		}
+	}
+	return ops
+}
+
+// tally counts permits for at most maxNotes keys.
+type tally map[string]*int64
+
+// add raises a key's count, unless the key is new and the tally is full.
+func (t tally) add(key string, n int64) {
+	count := t[key]
+	if count == nil {
+		if len(t) >= maxNotes {
+			return
+		}
+		count = new(int64)
+		t[strings.Clone(key)] = count // the key may be a slice of something large
+	}
+	*count = min(*count+n, math.MaxInt64/2)
+}
+
+// subtract lowers a key's count by up to n, and returns by how much.
+func (t tally) subtract(key string, n int64) int64 {
+	count := t[key]
+	if count == nil {
+		return 0
+	}
+	n = min(n, *count)
+	if *count -= n; *count == 0 {
+		delete(t, key)
+	}
+	return n
+}
