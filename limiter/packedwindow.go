@@ -93,7 +93,7 @@ func (m *packedMeter) freshAt(s *packedState, _ int64) int64 {
 			return m.startOf(s.newest - age + m.buckets)
 		}
 	}
-	return 0
+	return m.startOf(s.newest)
 }
 
 // refund looks in the decision's own bucket and then in later ones, where adopt

@@ -30,6 +30,7 @@ type logState struct {
 	ring      []logEntry // its length is a power of two
 	head, len int
 	dropped   uint64 // the total before the oldest entry
+	idleSince int64  // when the last entry left, if there is none
 }
 
 func (s *logState) entry(i int) *logEntry { return &s.ring[(s.head+i)&(len(s.ring)-1)] }
@@ -77,7 +78,7 @@ func logPolicy(set settings, _ *policy[logState]) *policy[logState] {
 func (m *logMeter) used(s *logState, now int64) int {
 	cutoff := now - int64(m.rate.Per)
 	if n := s.search(func(e *logEntry) bool { return e.at > cutoff }); n > 0 {
-		s.dropped = s.entry(n - 1).total
+		s.dropped, s.idleSince = s.entry(n-1).total, s.entry(n-1).at+int64(m.rate.Per)
 		s.head, s.len = (s.head+n)&(len(s.ring)-1), s.len-n
 	}
 	return s.sum(s.len)
@@ -109,13 +110,13 @@ func (m *logMeter) remaining(s *logState, now int64) int {
 
 func (m *logMeter) freshAt(s *logState, _ int64) int64 {
 	if s.len == 0 {
-		return 0
+		return s.idleSince
 	}
 	return later(s.entry(s.len-1).at, int64(m.rate.Per))
 }
 
 // refund takes time in proportion to the calls admitted since d.
-func (m *logMeter) refund(s *logState, _ int64, d Decision) {
+func (m *logMeter) refund(s *logState, now int64, d Decision) {
 	i := s.search(func(e *logEntry) bool { return e.at >= d.at })
 	if i == s.len || s.entry(i).at != d.at {
 		return
@@ -126,6 +127,7 @@ func (m *logMeter) refund(s *logState, _ int64, d Decision) {
 		s.entry(j).total -= uint64(back)
 	}
 	if back == held { // keep no empty entry, or refunded calls would grow the log
+		s.idleSince = now
 		for s.len--; i < s.len; i++ {
 			*s.entry(i) = *s.entry(i + 1)
 		}

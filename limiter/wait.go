@@ -11,12 +11,13 @@ import (
 )
 
 // ErrLimited matches every error with which a rate limiter refuses to wait. When
-// the cause is the deadline, the error matches [context.DeadlineExceeded] too.
+// that is the cause, the error also matches [context.DeadlineExceeded] or
+// [ErrQueueFull].
 var ErrLimited = errors.New("limiter: rate limit exceeded")
 
 var (
 	errWaitNever    = fmt.Errorf("%w: the rate is zero, or the cost is negative or above the burst", ErrLimited)
-	errWaitQueue    = fmt.Errorf("%w: the queue is full", ErrLimited)
+	errWaitQueue    = fmt.Errorf("%w: %w", ErrLimited, ErrQueueFull)
 	errWaitKeys     = fmt.Errorf("%w: no room for another key", ErrLimited)
 	errWaitDeadline = fmt.Errorf("%w: waiting would end in %w", ErrLimited, context.DeadlineExceeded)
 )
