@@ -1,6 +1,7 @@
 package limiter
 
 import (
+	"context"
 	"math"
 	"math/rand/v2"
 	"strings"
@@ -279,5 +280,11 @@ func TestDecidingDoesNotAllocate(t *testing.T) {
 			time.Sleep(time.Hour)
 		})
 		wantEqual(t, "allocations", allocs, 0)
+
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		l.Allow()
+		allocs = testing.AllocsPerRun(100, func() { wantEqual(t, "Wait", l.Wait(ctx), errWaitDeadline) })
+		wantEqual(t, "allocations to refuse a wait", allocs, 0)
 	})
 }

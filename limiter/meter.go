@@ -84,17 +84,18 @@ func (p *policy[S]) allow(s *S, now int64, ahead int) bool {
 	return p.unlimited || (!p.never(1) && p.take(s, now, 1, ahead))
 }
 
-// decide charges n to s if it can, and describes what is left.
-func (p *policy[S]) decide(s *S, now int64, n, ahead int) Decision {
-	var d Decision
+// decide charges n to s if it can, and describes what is left in d, which must be
+// zero. A Decision is large enough that copying it from call to call shows.
+func (p *policy[S]) decide(d *Decision, s *S, now int64, n, ahead int) {
 	switch {
 	case p.never(n):
 		d.Never, d.RetryAfter = true, p.rate.Per
 		if p.rate.Count == 0 {
-			return d
+			return
 		}
 	case p.unlimited:
-		return Decision{Allowed: true, Remaining: p.rate.Count}
+		d.Allowed, d.Remaining = true, p.rate.Count
+		return
 	case n == 0 || p.take(s, now, n, ahead):
 		d.Allowed, d.cost, d.at = true, n, now
 	default:
@@ -102,7 +103,6 @@ func (p *policy[S]) decide(s *S, now int64, n, ahead int) Decision {
 	}
 	d.Remaining = max(0, p.remaining(s, now)-ahead)
 	d.Reset = time.Duration(max(0, p.freshAt(s, now)-now))
-	return d
 }
 
 // rounds splits n+ahead, which may be many times a window's count, into a part

@@ -74,9 +74,9 @@ func (l *single[S]) Allow() bool {
 
 // Take takes n events if all of them may happen now, and otherwise none. A cost
 // of zero takes nothing and reports what is left.
-func (l *single[S]) Take(n int) Decision {
+func (l *single[S]) Take(n int) (d Decision) {
 	p, now := l.lock()
-	d := p.decide(&l.state, now, n, l.line.ahead())
+	p.decide(&d, &l.state, now, n, l.line.ahead())
 	l.unlock(now)
 	return d
 }
@@ -93,7 +93,7 @@ func (l *single[S]) WaitN(ctx context.Context, n int) error {
 	if ctx.Err() == nil && l.self.Take(n).Allowed {
 		return nil
 	}
-	return waitFor(ctx, n, func(t *ticket) (time.Duration, error) {
+	return waitFor(ctx, n, func(t ticket) ticket {
 		p, now := l.lock()
 		defer l.unlock(now)
 		return p.advance(t, &l.state, &l.line, now)

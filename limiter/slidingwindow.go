@@ -28,8 +28,9 @@ func (l *SlidingWindow) Allow() bool {
 
 // Take takes n events if all of them may happen now, and otherwise none. A cost
 // of zero takes nothing and reports what is left.
-func (l *SlidingWindow) Take(n int) Decision {
-	return l.policy.Load().decide(&l.state, l.now(), n, l.line.ahead())
+func (l *SlidingWindow) Take(n int) (d Decision) {
+	l.policy.Load().decide(&d, &l.state, l.now(), n, l.line.ahead())
+	return d
 }
 
 // ringState is safe to use without the limiter's mutex.

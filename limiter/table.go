@@ -68,21 +68,22 @@ func (t *table[S]) allow(h uint64) bool {
 			s.hash |= slotRegular
 		}
 	} else {
-		ok = t.takeNew(seg, h, now, 1).Allowed
+		var d Decision
+		t.takeNew(&d, seg, h, now, 1)
+		ok = d.Allowed
 	}
 	seg.mu.Unlock()
 	return ok
 }
 
-func (t *table[S]) take(h uint64, n int) Decision {
+func (t *table[S]) take(h uint64, n int) (d Decision) {
 	seg, now := t.lock(h)
-	var d Decision
 	if s := seg.find(h); s != nil {
-		if d = seg.policy.decide(&s.state, now, n, seg.ahead(h)); d.cost > 0 {
+		if seg.policy.decide(&d, &s.state, now, n, seg.ahead(h)); d.cost > 0 {
 			s.hash |= slotRegular
 		}
 	} else {
-		d = t.takeNew(seg, h, now, n)
+		t.takeNew(&d, seg, h, now, n)
 	}
 	seg.mu.Unlock()
 	return d
@@ -90,28 +91,28 @@ func (t *table[S]) take(h uint64, n int) Decision {
 
 // takeNew decides for a key that is not in the table, and adds it if the decision
 // takes anything.
-func (t *table[S]) takeNew(seg *segment[S], h uint64, now int64, n int) Decision {
+func (t *table[S]) takeNew(d *Decision, seg *segment[S], h uint64, now int64, n int) {
 	p := seg.policy
 	if n == 0 || p.unlimited || p.never(n) {
-		return p.decide(&seg.vacancy(h).state, now, n, 0) // which writes nothing
+		p.decide(d, &seg.vacancy(h).state, now, n, 0) // which charges nothing
+		return
 	}
 	if retry, ok := t.makeRoom(seg, h, now); !ok {
-		return Decision{Reset: retry, RetryAfter: retry}
+		d.Reset, d.RetryAfter = retry, retry
+		return
 	}
-	d := p.decide(&seg.add(h).state, now, n, seg.ahead(h))
+	p.decide(d, &seg.add(h).state, now, n, 0)
 	t.grow(seg)
-	return d
 }
 
 func (t *table[S]) wait(ctx context.Context, h uint64, n int) error {
-	if ctx.Err() == nil && t.takeHeld(h, n) {
-		return nil
-	}
-	return waitFor(ctx, n, func(tk *ticket) (time.Duration, error) {
+	return waitFor(ctx, n, func(tk ticket) ticket {
 		seg, now := t.lock(h)
 		defer seg.mu.Unlock()
 		p, s := seg.policy, seg.find(h)
-		if s == nil && tk.quit == nil && n > 0 && !p.unlimited && !p.never(n) {
+		if s != nil {
+			s.hash |= slotRegular
+		} else if tk.quit == nil && n > 0 && !p.unlimited && !p.never(n) {
 			if _, ok := t.makeRoom(seg, h, now); ok {
 				s = seg.add(h)
 				defer t.grow(seg)
@@ -124,24 +125,15 @@ func (t *table[S]) wait(ctx context.Context, h uint64, n int) error {
 		}
 		line := seg.lines[h]
 		if line == nil {
+			if tk.sleep, tk.quit = p.attempt(&tk, &s.state, &waitLine{}, now); tk.sleep == 0 {
+				return tk
+			}
 			line = new(waitLine)
 		}
-		sleep, err := p.advance(tk, &s.state, line, now)
+		tk = p.advance(tk, &s.state, line, now)
 		seg.keepLine(h, line)
-		return sleep, err
+		return tk
 	})
-}
-
-// takeHeld is Wait's path for a known key that need not wait. It allocates nothing.
-func (t *table[S]) takeHeld(h uint64, n int) bool {
-	seg, now := t.lock(h)
-	defer seg.mu.Unlock()
-	s := seg.find(h)
-	if s == nil {
-		return false
-	}
-	s.hash |= slotRegular
-	return seg.policy.decide(&s.state, now, n, seg.ahead(h)).Allowed
 }
 
 func (t *table[S]) refund(h uint64, d Decision) {

@@ -49,8 +49,8 @@ func (x uint128) shiftRight(n uint) uint128 {
 
 // div returns x/d and the remainder, or MaxInt64 if the quotient is larger.
 func (x uint128) div(d uint64) (quo int64, rem uint64) {
-	if x.isZero() {
-		return 0, 0
+	if x.hi == 0 && (d == 1 || x.lo == 0) { // both are common, and dividing is slow
+		return int64(min(x.lo, math.MaxInt64)), 0
 	}
 	if x.hi < d {
 		if q, rem := bits.Div64(x.hi, x.lo, d); q < math.MaxInt64 {

@@ -22,39 +22,44 @@ var (
 	errWaitDeadline = fmt.Errorf("%w: waiting would end in %w", ErrLimited, context.DeadlineExceeded)
 )
 
-// A ticket is one call of Wait.
+// A ticket is one call of Wait. It travels by value, so that a call which does
+// not block does not allocate.
 type ticket struct {
 	cost     int
-	deadline time.Time // zero for none
-	quit     error     // the context's error, once it has ended
+	deadline time.Time     // zero for none
+	quit     error         // why to give up, once there is a reason
+	place    *list.Element // of a *sleeper; nil when not in line
+	sleep    time.Duration // in line: how long to sleep, or zero for until woken
+}
 
+type sleeper struct {
 	arrived int64
-	place   *list.Element // nil when not in line
 	wake    chan struct{}
 }
+
+func sleeperAt(place *list.Element) *sleeper { return place.Value.(*sleeper) }
 
 // A waitLine holds the waiters of one limiter or key, under its owner's lock.
 // Only the first has a timer. Nobody is charged before being served, so one who
 // leaves costs the others nothing.
 type waitLine struct {
-	tickets list.List
-	cost    atomic.Int64 // of all tickets; may be read without the lock
+	sleepers list.List
+	cost     atomic.Int64 // of all of them; may be read without the lock
 }
 
 func (q *waitLine) ahead() int { return int(q.cost.Load()) }
 
 func (q *waitLine) wakeFirst() {
-	if first := q.tickets.Front(); first != nil {
+	if first := q.sleepers.Front(); first != nil {
 		select {
-		case first.Value.(*ticket).wake <- struct{}{}:
+		case sleeperAt(first).wake <- struct{}{}:
 		default:
 		}
 	}
 }
 
 func (q *waitLine) join(t *ticket, now int64) {
-	t.arrived, t.wake = now, make(chan struct{}, 1)
-	t.place = q.tickets.PushBack(t)
+	t.place = q.sleepers.PushBack(&sleeper{arrived: now, wake: make(chan struct{}, 1)})
 	q.cost.Add(int64(t.cost))
 }
 
@@ -62,8 +67,8 @@ func (q *waitLine) leave(t *ticket) {
 	if t.place == nil {
 		return
 	}
-	wasFirst := t.place == q.tickets.Front()
-	q.tickets.Remove(t.place)
+	wasFirst := t.place == q.sleepers.Front()
+	q.sleepers.Remove(t.place)
 	q.cost.Add(-int64(t.cost))
 	t.place = nil
 	if wasFirst {
@@ -71,25 +76,22 @@ func (q *waitLine) leave(t *ticket) {
 	}
 }
 
-// advance moves t on: into the line, or out of it with or without an error. If t
-// is in line afterwards, it should sleep for the time returned, or until woken
-// if that is zero.
-func (p *policy[S]) advance(t *ticket, s *S, q *waitLine, now int64) (time.Duration, error) {
-	sleep, err := p.attempt(t, s, q, now)
-	if err != nil || sleep == 0 {
-		q.leave(t)
-		return 0, err
+// advance returns t in line, served, or turned away with a reason in quit.
+func (p *policy[S]) advance(t ticket, s *S, q *waitLine, now int64) ticket {
+	if t.sleep, t.quit = p.attempt(&t, s, q, now); t.sleep == 0 {
+		q.leave(&t)
+		return t
 	}
 	if t.place == nil {
-		q.join(t, now)
+		q.join(&t, now)
 	}
-	if t.place != q.tickets.Front() {
-		return 0, nil
+	if t.place != q.sleepers.Front() {
+		t.sleep = 0
 	}
-	return sleep, nil
+	return t
 }
 
-// attempt serves t and returns zero, or says how long it has to wait.
+// attempt serves or refuses t and returns zero, or says how long it has to wait.
 func (p *policy[S]) attempt(t *ticket, s *S, q *waitLine, now int64) (time.Duration, error) {
 	ahead := 0
 	switch {
@@ -100,7 +102,7 @@ func (p *policy[S]) attempt(t *ticket, s *S, q *waitLine, now int64) (time.Durat
 	case p.unlimited || t.cost == 0:
 		return 0, nil
 	case t.place != nil: // only the first in line is ever woken
-		if p.serve(s, t.arrived, now, t.cost) {
+		if p.serve(s, sleeperAt(t.place).arrived, now, t.cost) {
 			return 0, nil
 		}
 	default:
@@ -108,7 +110,7 @@ func (p *policy[S]) attempt(t *ticket, s *S, q *waitLine, now int64) (time.Durat
 		if p.take(s, now, t.cost, ahead) {
 			return 0, nil
 		}
-		if q.tickets.Len() >= p.queue || t.cost > math.MaxInt-ahead {
+		if q.sleepers.Len() >= p.queue || t.cost > math.MaxInt-ahead {
 			return 0, errWaitQueue
 		}
 	}
@@ -121,21 +123,20 @@ func (p *policy[S]) attempt(t *ticket, s *S, q *waitLine, now int64) (time.Durat
 
 // waitFor blocks until advance, which wraps policy.advance in the owner's lock,
 // leaves the ticket out of line.
-func waitFor(ctx context.Context, n int, advance func(*ticket) (time.Duration, error)) error {
-	t := &ticket{cost: n, quit: ctx.Err()}
+func waitFor(ctx context.Context, n int, advance func(ticket) ticket) error {
+	t := ticket{cost: n, quit: ctx.Err()}
 	t.deadline, _ = ctx.Deadline()
 	for {
-		sleep, err := advance(t)
-		if t.place == nil {
-			return err
+		if t = advance(t); t.place == nil {
+			return t.quit
 		}
 		var due <-chan time.Time
-		if sleep > 0 {
-			due = time.After(sleep)
+		if t.sleep > 0 {
+			due = time.After(t.sleep)
 		}
 		select {
 		case <-due:
-		case <-t.wake:
+		case <-sleeperAt(t.place).wake:
 		case <-ctx.Done():
 			t.quit = ctx.Err()
 		}
