@@ -16,7 +16,7 @@ const maxNotes = 10_000
 
 // fallback is the node's fair share of the limit, in its own memory.
 //
-// It mirrors what Redis grants, so that an outage does not begin with a fresh
+// It mirrors what Redis reports, so that an outage does not begin with a fresh
 // burst for every key, and notes what it grants itself, so that an outage does
 // not end with one.
 type fallback struct {
@@ -26,7 +26,6 @@ type fallback struct {
 	mu       sync.Mutex
 	share    float64
 	capacity int                  // the most that local grants at once
-	credit   tally                // mirrored, and then refunded in Redis
 	owed     tally                // granted here, and unknown to Redis
 	inDebt   map[string]time.Time // granted more than capacity; refused until then
 }
@@ -40,7 +39,7 @@ func newFallback(c *share.Config, fraction float64) (*fallback, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := &fallback{config: c, local: local, credit: tally{}, owed: tally{}, inDebt: map[string]time.Time{}}
+	f := &fallback{config: c, local: local, owed: tally{}, inDebt: map[string]time.Time{}}
 	return f, f.resize(fraction)
 }
 
@@ -106,24 +105,17 @@ func (f *fallback) refund(key string, d limiter.Decision) {
 	f.owed.subtract(key, int64(cost))
 }
 
-// mirror follows a charge in Redis, or, if permits is negative, a refund. A
-// refund is set against the key's next charge.
-func (f *fallback) mirror(key string, permits int64) {
-	if permits == 0 {
-		return
-	}
+// mirror sees that the share of a key is at least as spent as Redis says the
+// whole is. A lightly used key rounds to nothing, and takes no memory.
+func (f *fallback) mirror(key string, remaining int64) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if permits < 0 {
-		if len(f.credit) >= maxNotes {
-			clear(f.credit)
-		}
-		f.credit.add(key, -permits)
+	left := int(math.Round(float64(f.capacity) * float64(remaining) / float64(f.config.Burst)))
+	if left >= f.capacity {
 		return
 	}
-	permits -= f.credit.subtract(key, permits)
-	if d := f.local.Take(key, int(min(permits, int64(f.capacity)))); !d.Allowed && d.Remaining > 0 {
-		f.local.Take(key, d.Remaining)
+	if excess := f.local.Take(key, 0).Remaining - left; excess > 0 {
+		f.local.Take(key, excess)
 	}
 }
 
@@ -159,15 +151,9 @@ func (t tally) add(key string, n int64) {
 	*count = min(*count+n, math.MaxInt64/2)
 }
 
-// subtract lowers a key's count by up to n, and returns by how much.
-func (t tally) subtract(key string, n int64) int64 {
-	count := t[key]
-	if count == nil {
-		return 0
+// subtract lowers a key's count by up to n.
+func (t tally) subtract(key string, n int64) {
+	if count := t[key]; count != nil {
+		*count = max(0, *count-n)
 	}
-	n = min(n, *count)
-	if *count -= n; *count == 0 {
-		delete(t, key)
-	}
-	return n
 }

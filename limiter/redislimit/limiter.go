@@ -139,10 +139,8 @@ func (l *Limiter) withoutRedis(key string, n int, unsent bool) limiter.Decision 
 func (l *Limiter) finished(b *batch) {
 	if l.config.OnFailure == limiter.FailFairShare {
 		for i, r := range b.results {
-			if o := b.ops[i]; o.cost < 0 {
-				l.fallback.mirror(o.key, o.cost)
-			} else {
-				l.fallback.mirror(o.key, r.granted*o.cost)
+			if o := b.ops[i]; o.cost >= 0 {
+				l.fallback.mirror(o.key, r.remaining)
 			}
 		}
 	}
