@@ -106,7 +106,7 @@ func (t *table[S]) evict(seg *segment[S], h uint64, now int64) (ok bool, soonest
 	once, regular := candidate{slot: -1}, candidate{slot: -1}
 
 	p, sample, pinned := seg.policy, min(int(seg.keys), evictSample), 0
-	soonest = math.MaxInt64
+	soonest, flooded := int64(math.MaxInt64), false
 	for i, seen := seg.home(h), 0; seen < sample; i = seg.next(i) {
 		s := &seg.slots[i]
 		if s.hash == 0 {
@@ -129,15 +129,16 @@ func (t *table[S]) evict(seg *segment[S], h uint64, now int64) (ok bool, soonest
 		}
 		if left := p.remaining(&s.state, now); left < p.size-left {
 			pinned++
+			flooded = flooded || best == &once
 		} else if left > best.left {
 			*best = candidate{i, left}
 		}
 	}
 
-	// Where most keys cannot be forgotten, a regular that gave up its place might
-	// never get another.
+	// Where new keys cannot be forgotten, or many others, a regular that gave up
+	// its place might never get another.
 	victim := once
-	if victim.slot < 0 && pinned*2 < sample {
+	if victim.slot < 0 && !flooded && pinned*4 < sample {
 		victim = regular
 	}
 	if victim.slot < 0 {

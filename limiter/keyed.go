@@ -41,8 +41,8 @@ type KeyedStats struct {
 //
 // When the table is full, a new key takes the place of the least used of a few
 // others, preferring those admitted only once. A key that has spent more than half
-// of its allowance is never forgotten. If only such keys are found, the new key is
-// refused. [KeyedStats] counts both outcomes.
+// of its allowance is never forgotten, nor, where such keys abound, one in regular
+// use. If no other is found, the new key is refused. [KeyedStats] counts both.
 //
 // The algorithms behave as their single forms do, except that the sliding window
 // has fewer buckets: 128 divided by the bits in the largest Count it has had, and

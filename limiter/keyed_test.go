@@ -117,6 +117,20 @@ func TestFloodFreesNoThrottledKeyAndLocksOutNoActiveOne(t *testing.T) {
 	})
 }
 
+func TestTableFullOfLightRegularsTakesNewKeys(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		k := built(NewKeyed(KeyedConfig{Rate: Rate{10, time.Minute}, MaxKeys: 100}))
+		k.Take("throttled", 5)
+		k.Take("throttled", 5)
+		for round := range 5 {
+			for range 2 {
+				wantEqual(t, "admitted", flood(k, strconv.Itoa(round)+"-", 99), 99)
+			}
+		}
+		wantEqual(t, "throttled key admitted", k.Allow("throttled"), false)
+	})
+}
+
 func TestFullTableCountsWhatItDoes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		light := built(NewKeyed(KeyedConfig{Rate: Rate{10, time.Minute}, MaxKeys: 1000}))
@@ -134,14 +148,10 @@ func TestFullTableCountsWhatItDoes(t *testing.T) {
 }
 
 func TestOneTimeKeysAndHugeKeysStayUnderTheCap(t *testing.T) {
-	keys := 1_000_000
-	if testing.Short() {
-		keys /= 10
-	}
 	before := liveHeap()
 	k := built(NewKeyed(KeyedConfig{Rate: Rate{10, time.Hour}, MaxKeys: 20_000}))
 	k.Take(strings.Repeat("x", 1<<20), 10)
-	flood(k, "", keys)
+	flood(k, "", 1_000_000)
 	if used := liveHeap() - before; used > 64*20_000 {
 		t.Errorf("%d bytes for 20,000 keys", used)
 	}

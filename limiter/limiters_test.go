@@ -54,6 +54,18 @@ func TestTokenBucketKeepsItsBoundOnTheRealClock(t *testing.T) {
 	}
 }
 
+// The burst covers every call, yet it refills in under a nanosecond, so to a stale
+// reading the bucket looks empty.
+func TestTokenBucketNeverRefusesOnAStaleReading(t *testing.T) {
+	const goroutines, calls = 8, 20_000
+	l := built(NewTokenBucket(Rate{1e6, 1}, goroutines*calls))
+	var wg sync.WaitGroup
+	for range goroutines {
+		wg.Go(func() { wantEqual(t, "admitted", admitted(l, calls), calls) })
+	}
+	wg.Wait()
+}
+
 func TestBucketGainsNothingFromReadingsOutOfOrder(t *testing.T) {
 	rng := rand.New(rand.NewPCG(1, 1))
 	b := newBucket(Rate{10, time.Second}, 10, 10)
@@ -152,7 +164,7 @@ func TestZeroRateRefusesAndUnlimitedAdmits(t *testing.T) {
 		}
 		_ = l.SetRate(Unlimited())
 		wantEqual(t, "admitted when unlimited", admitted(l, 100), 100)
-		if !l.Take(math.MaxInt).Allowed || !l.Take(math.MaxInt).Allowed || l.Take(-1).Allowed || l.Wait(t.Context()) != nil {
+		if !l.Take(math.MaxInt).Allowed || !l.Take(math.MaxInt-1).Allowed || l.Take(-1).Allowed || l.Wait(t.Context()) != nil {
 			t.Error("unlimited must admit any cost that is not negative")
 		}
 		_ = l.SetRate(Rate{5, time.Second})
@@ -189,12 +201,12 @@ func TestBurstAtAWindowsEdge(t *testing.T) {
 func TestIdleRingForgetsOldCounts(t *testing.T) {
 	eachForm(t, func(t *testing.T, f form) {
 		l := f.new(Rate{100, time.Second})
-		for _, idle := range []time.Duration{1000, 1001, 1500, 2000, 64_000, 128_007} {
+		for _, idle := range []int{1000, 1001, 1500, 2000, 64_000, 128_007} {
 			for range 100 {
 				wantEqual(t, "Allow", l.Allow(), true)
 				time.Sleep(7 * time.Millisecond)
 			}
-			time.Sleep(idle * time.Millisecond)
+			time.Sleep(time.Duration(idle) * time.Millisecond)
 			wantEqual(t, "Remaining", l.Take(0).Remaining, 100)
 		}
 	}, AlgSlidingWindow, AlgSlidingLog)
@@ -206,10 +218,10 @@ func TestLogCountsCallsInOneTickAndNoRefusals(t *testing.T) {
 		wantEqual(t, "admitted", admitted(l, 12_000), 10_000)
 		time.Sleep(time.Second - 1)
 		wantEqual(t, "admitted just before they expire", admitted(l, 500), 0)
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		for range 1000 {
 			l.Refund(l.Take(1))
-			time.Sleep(1)
+			time.Sleep(time.Nanosecond)
 		}
 		wantEqual(t, "entries", len(l.state.ring), 1)
 		wantEqual(t, "admitted after", admitted(l, 12_000), 10_000)

@@ -179,7 +179,7 @@ func TestRetryAfterIsTheRealWait(t *testing.T) {
 				if d := l.Take(n); !d.Allowed {
 					time.Sleep(d.RetryAfter - 1)
 					early := l.Take(n).Allowed
-					time.Sleep(1)
+					time.Sleep(time.Nanosecond)
 					if early || !l.Take(n).Allowed {
 						t.Fatalf("RetryAfter %v is wrong; passed early: %v", d.RetryAfter, early)
 					}

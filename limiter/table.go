@@ -125,7 +125,7 @@ func (t *table[S]) wait(ctx context.Context, h uint64, n int) error {
 		}
 		line := seg.lines[h]
 		if line == nil {
-			if tk.sleep, tk.quit = p.attempt(&tk, &s.state, &waitLine{}, now); tk.sleep == 0 {
+			if tk.sleep, tk.quit = p.attempt(&tk, &s.state, now, 0, 0); tk.sleep == 0 {
 				return tk
 			}
 			line = new(waitLine)

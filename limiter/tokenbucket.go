@@ -11,9 +11,8 @@ import (
 //
 // It is exact at every rate: any span of time admits at most burst + rate × span,
 // and no fraction of a token is lost. It is safe for concurrent use. Allow and
-// Take use no lock unless somebody is waiting, or the settings are so large that
-// burst × Per, in nanoseconds and divided by the factors that Per shares with
-// Count, passes 2⁶³.
+// Take use no lock unless somebody is waiting, or the settings are extreme: with
+// Count/Per in lowest terms, a Count above 2³¹ or burst × Per above 292 years.
 type TokenBucket struct {
 	lane atomic.Pointer[fastLane] // nil when the settings fit none
 	single[uint128]
@@ -67,7 +66,7 @@ func (l *TokenBucket) SetBurst(n int) error {
 
 // A fastLane holds a bucket's state in one word, by counting ticks from a recent
 // base. The bucket gets a new lane when its settings change or the ticks would
-// overflow: after centuries at round rates, and a few seconds at the least.
+// overflow: after a century at round rates, and two seconds at the least.
 type fastLane struct {
 	origin      time.Time
 	base, until int64 // the times between which the lane is good
@@ -75,6 +74,7 @@ type fastLane struct {
 	perToken    uint64
 	depth       uint64
 	policy      *policy[uint128]
+	low         atomic.Bool // a hint that over half is spent; rarely written
 
 	// The padding keeps the fields above off the cache line that cores pass
 	// back and forth.
@@ -99,34 +99,45 @@ const (
 
 // take charges cost, at most the depth, and returns the debt that it leaves.
 //
-// The state is read before the clock, so a refusal never rests on a reading
-// older than the state. A reading that has gone stale can still admit, which
-// lets a retry skip the clock.
+// A clock reading may be stale by the time it is used. That can never admit too
+// much, but it could refuse wrongly, so a refusal needs a state that was the same
+// before the reading. Looking that early costs contending cores a second transfer
+// of the cache line, and is done only when the bucket is low.
 func (f *fastLane) take(cost uint64) (now int64, debt uint64, result laneResult) {
+	before := uint64(laneSealed)
+	if f.low.Load() {
+		before = f.state.Load()
+	}
 	for {
-		state := f.state.Load()
 		now = int64(time.Since(f.origin))
 		if now < f.base || now >= f.until {
 			return 0, 0, laneClosed
 		}
 		t := uint64(now-f.base) * f.perNano
-		for stale := false; ; stale = true {
+		for {
+			state := f.state.Load()
 			if state == laneSealed {
 				return 0, 0, laneClosed
 			}
-			debt = max(state, t) - t
-			if debt > f.depth-cost {
-				if stale {
-					break
+			if debt = max(state, t) - t; debt > f.depth-cost {
+				if state == before {
+					return now, debt, laneRefused
 				}
-				return now, debt, laneRefused
+				before = state
+				break
 			}
 			if f.state.CompareAndSwap(state, t+debt+cost) {
+				f.noteDebt(debt + cost)
 				return now, debt + cost, laneAdmitted
 			}
 			standBack()
-			state = f.state.Load()
 		}
+	}
+}
+
+func (f *fastLane) noteDebt(debt uint64) {
+	if low := debt > f.depth/2; low != f.low.Load() {
+		f.low.Store(low)
 	}
 }
 
@@ -137,7 +148,7 @@ func (f *fastLane) take(cost uint64) (now int64, debt uint64, result laneResult)
 //
 //go:noinline
 func standBack() {
-	for range 2048 { //nolint:revive // the loop is the delay
+	for range 2048 {
 	}
 }
 
@@ -172,6 +183,7 @@ func (l *TokenBucket) publish(now int64) {
 		l.lane.Store(f)
 	}
 	if f != nil {
+		f.noteDebt(l.state.over(mul64(uint64(now), f.perNano)).lo)
 		f.state.Store(l.state.over(f.baseTicks()).lo)
 	}
 }

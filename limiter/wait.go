@@ -78,7 +78,7 @@ func (q *waitLine) leave(t *ticket) {
 
 // advance returns t in line, served, or turned away with a reason in quit.
 func (p *policy[S]) advance(t ticket, s *S, q *waitLine, now int64) ticket {
-	if t.sleep, t.quit = p.attempt(&t, s, q, now); t.sleep == 0 {
+	if t.sleep, t.quit = p.attempt(&t, s, now, q.sleepers.Len(), q.ahead()); t.sleep == 0 {
 		q.leave(&t)
 		return t
 	}
@@ -92,8 +92,7 @@ func (p *policy[S]) advance(t ticket, s *S, q *waitLine, now int64) ticket {
 }
 
 // attempt serves or refuses t and returns zero, or says how long it has to wait.
-func (p *policy[S]) attempt(t *ticket, s *S, q *waitLine, now int64) (time.Duration, error) {
-	ahead := 0
+func (p *policy[S]) attempt(t *ticket, s *S, now int64, waiters, ahead int) (time.Duration, error) {
 	switch {
 	case t.quit != nil:
 		return 0, t.quit
@@ -102,15 +101,15 @@ func (p *policy[S]) attempt(t *ticket, s *S, q *waitLine, now int64) (time.Durat
 	case p.unlimited || t.cost == 0:
 		return 0, nil
 	case t.place != nil: // only the first in line is ever woken
+		ahead = 0
 		if p.serve(s, sleeperAt(t.place).arrived, now, t.cost) {
 			return 0, nil
 		}
 	default:
-		ahead = q.ahead()
 		if p.take(s, now, t.cost, ahead) {
 			return 0, nil
 		}
-		if q.sleepers.Len() >= p.queue || t.cost > math.MaxInt-ahead {
+		if waiters >= p.queue || t.cost > math.MaxInt-ahead {
 			return 0, errWaitQueue
 		}
 	}
