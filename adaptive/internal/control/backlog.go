@@ -39,7 +39,7 @@ type BacklogSample struct {
 	Probes   int           // that returned
 	Min, Max time.Duration // of their delays
 
-	CPU, Cores float64 // as in Sample
+	Cores float64
 }
 
 // Tolerance is the probe age beyond which each class is refused.

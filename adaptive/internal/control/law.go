@@ -71,9 +71,9 @@ type Decision struct {
 	Silent bool // calls go in and no success has come out for a while
 	Dead   bool // Silent, with failures enough to be sure
 
-	Shedding float64 // recent share of calls refused for overload
-	Strained bool    // some adaptive limit is holding calls back
-	AtRest   bool    // without traffic, further samples would change nothing
+	Offered, Refused float64 // recent calls a second, and those refused for overload
+	Strained         bool    // some adaptive limit is holding calls back
+	AtRest           bool    // without traffic, further samples would change nothing
 }
 
 // Law is the state of one guard's control. The zero value is ready to use.
@@ -101,7 +101,6 @@ func (l *Law) Step(t Targets, s Sample) Decision {
 	}
 	if l.deaf > 0 {
 		l.deaf -= s.Elapsed
-		l.threshold.retarget(t)
 	} else if s.Elapsed > 0 {
 		l.concurrency.step(t, s, now)
 		l.threshold.step(t, s, now, &l.concurrency)
@@ -109,8 +108,13 @@ func (l *Law) Step(t Targets, s Sample) Decision {
 		l.offered.add(now.offered(), now.seconds, 0.5)
 		l.refused.add(now.backlogged+now.throttled+now.shed, now.seconds, 0.5)
 	}
+	return l.Decide(t)
+}
 
-	d := Decision{
+// Decide returns the present decision under targets that may have changed.
+func (l *Law) Decide(t Targets) Decision {
+	l.threshold.retarget(t)
+	return Decision{
 		Threshold:       l.threshold.value(),
 		ThresholdReason: l.threshold.reason,
 		Limit:           l.concurrency.limit,
@@ -120,12 +124,11 @@ func (l *Law) Step(t Targets, s Sample) Decision {
 		Futile:          l.threshold.errors.excused > 0,
 		Silent:          l.silence.silent(),
 		Dead:            l.silence.dead(),
-		// One call a second in the divisor lets the share fade when traffic stops.
-		Shedding: l.refused.rate / (l.offered.rate + 1),
-		Strained: l.concurrency.shedding || l.threshold.pressed(),
+		Offered:         l.offered.rate,
+		Refused:         l.refused.rate,
+		Strained:        l.concurrency.shedding || l.threshold.pressed(),
+		AtRest:          l.concurrency.phase == open && !l.threshold.engaged && l.offered.rate < 0.01,
 	}
-	d.AtRest = l.concurrency.phase == open && !l.threshold.engaged && d.Shedding < 0.001
-	return d
 }
 
 // tally is a sample, or a span of samples, as sums.

@@ -1,0 +1,200 @@
+package adaptive
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"time"
+
+	"github.com/spillway-go/spillway/breaker"
+	"github.com/spillway-go/spillway/degrade"
+)
+
+// call is one call on its way through the checks.
+type call struct {
+	plan   *plan
+	now    time.Duration
+	class  int // see classOf
+	ticket breaker.Ticket
+	quota  QuotaStatus
+}
+
+// classOf ranks a call among the others: by priority, and within a priority
+// with a heavy tenant's surplus last.
+func classOf(p degrade.Priority, heavy bool) int {
+	if heavy {
+		return 2 * p.Index()
+	}
+	return 2*p.Index() + 1
+}
+
+// Acquire asks to make one call, at the priority that ctx carries. It may wait
+// briefly for a slot. The error, if any, is a [*Rejection]; otherwise the caller
+// must end the permit:
+//
+//	p, err := g.Acquire(ctx)
+//	if err != nil {
+//		return err
+//	}
+//	defer p.Release()
+//	err = work(ctx)
+//	p.Done(err)
+func (g *Guard) Acquire(ctx context.Context) (p Permit, err error) {
+	c := call{plan: g.plan.Load(), class: classOf(degrade.PriorityFrom(ctx), false)}
+	err = g.admit(ctx, &c, nil, &p)
+	return p, err
+}
+
+// AcquireFor is [Guard.Acquire] for a call that routes, quotas or fairness
+// between tenants apply to.
+func (g *Guard) AcquireFor(ctx context.Context, req Request) (p Permit, v Verdict, err error) {
+	c := call{plan: g.plan.Load()}
+	v.Priority = degrade.PriorityFrom(ctx)
+	if len(c.plan.routes)+len(c.plan.quotas) > 0 {
+		raw := req.Path
+		req.Path = cleanPath(raw)
+		if r := findRoute(c.plan.routes, req.Method, req.Path); r != nil {
+			// A router may read "/a/../healthz" otherwise than we do.
+			if v.Exempt = r.Exempt && len(raw)-len(req.Path) <= 1; v.Exempt {
+				return p, v, nil
+			}
+			r.fill(&req, &v)
+		}
+		if c.plan.tier != nil {
+			req.Tier = c.plan.tier[0].value(ctx, &req)
+		}
+	}
+	c.class = classOf(v.Priority, g.isHeavy(ctx, c.plan, &req))
+	err = g.admit(ctx, &c, &req, &p)
+	if err == nil || c.quota.RetryAfter > 0 {
+		v.Quota = c.quota
+	}
+	return p, v, err
+}
+
+// fill supplies what the call itself leaves open.
+func (r *route) fill(req *Request, v *Verdict) {
+	if v.Priority == degrade.Normal {
+		v.Priority = r.Priority
+	}
+	if req.Route == "" {
+		req.Route = r.Match
+	}
+	if req.Cost == 0 {
+		req.Cost = r.Cost
+	}
+}
+
+// admit runs the checks and fills p if the call may go ahead. req may be nil.
+func (g *Guard) admit(ctx context.Context, c *call, req *Request, p *Permit) error {
+	if !g.live.active.Load() {
+		g.rt.wake(g)
+	}
+	c.now = g.rt.now()
+	refusal := g.check(ctx, c, req)
+	if refusal != nil {
+		c.ticket.Done(breaker.NoVerdict)
+		if !c.plan.DryRun {
+			g.refused[refusal.Reason][c.class].Add(1)
+			noteRefusal(ctx)
+			return refusal
+		}
+		g.dryCounts[refusal.Reason][c.class].Add(1)
+	}
+	p.guard, p.start, p.ticket, p.slot = g, c.now, c.ticket, refusal == nil
+	p.call = g.traffic.Begin(c.class)
+	return nil
+}
+
+func (g *Guard) check(ctx context.Context, c *call, req *Request) *Rejection {
+	if refusal := g.checkContext(ctx, c.now); refusal != nil {
+		return refusal
+	}
+	if g.direction == Inbound && c.class < int(g.rt.lowestClass.Load()) {
+		return &g.rejections.plain[ReasonLevel]
+	}
+	if b := c.plan.breaker; b != nil {
+		var err error
+		if c.ticket, err = b.Allow(); err != nil {
+			return g.rejections.get(g, ReasonBreaker, "", b.RetryAfter())
+		}
+	}
+	if b := c.plan.backlog; b != nil && b.Age(c.now) > time.Duration(g.rt.tolerance[c.class].Load()) {
+		return &g.rejections.plain[ReasonBacklog]
+	}
+	if len(c.plan.quotas) == 0 {
+		return g.enter(ctx, c)
+	}
+	if req == nil {
+		req = new(Request)
+	}
+	return g.charge(ctx, c, req, c.plan.quotas)
+}
+
+func (g *Guard) checkContext(ctx context.Context, now time.Duration) *Rejection {
+	if err := ctx.Err(); err != nil {
+		return g.rejectionFor(err)
+	}
+	if deadline, ok := ctx.Deadline(); ok && deadline.Sub(g.rt.origin) < now+time.Duration(g.live.fastCall.Load()/2) {
+		return &g.rejections.plain[ReasonDeadline]
+	}
+	return nil
+}
+
+// rejectionFor takes the error of a context or of a wait for a slot.
+func (g *Guard) rejectionFor(err error) *Rejection {
+	switch {
+	case errors.Is(err, context.Canceled):
+		return &g.rejections.plain[ReasonCanceled]
+	case errors.Is(err, context.DeadlineExceeded):
+		return &g.rejections.plain[ReasonDeadline]
+	}
+	return &g.rejections.plain[ReasonConcurrency]
+}
+
+// enter takes the call past the threshold and into a slot. The threshold is two
+// windows: the base rate's own, and under pressure a short one that spreads the
+// lowered rate evenly.
+func (g *Guard) enter(ctx context.Context, c *call) *Rejection {
+	now, base := int64(c.now), c.plan.base
+	if base != nil && !base.Take(now, 1, int(g.live.baseReserve[c.class].Load())) {
+		if c.plan.Rate.Per <= shedRetryAfter {
+			return &g.rejections.plain[ReasonThreshold]
+		}
+		return g.rejections.get(g, ReasonThreshold, "", max(base.RetryAfter(now, 1), shedRetryAfter))
+	}
+	var refusal *Rejection
+	throttled := g.live.throttled.Load() && !c.ticket.Probe()
+	if throttled && !g.live.throttle.Take(now, 1, int(g.live.throttleReserve[c.class].Load())) {
+		refusal, throttled = &g.rejections.plain[ReasonThreshold], false
+	} else if c.plan.DryRun && rand.Uint32() < g.live.dryShare.Load() {
+		refusal = &g.rejections.plain[ReasonConcurrency]
+	} else if g.slots.Allow() {
+		return nil
+	} else if refusal = g.waitForSlot(ctx, c); refusal == nil {
+		return nil
+	}
+	if base != nil {
+		base.Refund(now, 1)
+	}
+	if throttled {
+		g.live.throttle.Refund(now, 1)
+	}
+	return refusal
+}
+
+func (g *Guard) waitForSlot(ctx context.Context, c *call) *Rejection {
+	if err := g.slots.WaitPriority(ctx, c.class); err != nil {
+		g.shed.Add(1)
+		return g.rejectionFor(err)
+	}
+	arrived := c.now
+	c.now = g.rt.now()
+	if refusal := g.checkContext(ctx, c.now); refusal != nil {
+		g.slots.Release()
+		g.shed.Add(1)
+		return refusal
+	}
+	g.queueWait.Record(c.now-arrived, 1)
+	return nil
+}

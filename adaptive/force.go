@@ -1,0 +1,85 @@
+package adaptive
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/spillway-go/spillway/breaker"
+	"github.com/spillway-go/spillway/degrade"
+)
+
+// longestForce bounds an override, so that none is forgotten for good.
+const longestForce = 24 * time.Hour
+
+func checkForce(d time.Duration) error {
+	if d < 0 || d > longestForce {
+		return fmt.Errorf("adaptive: an override lasts from 0 to %v, not %v", longestForce, d)
+	}
+	return nil
+}
+
+// ForceLevel holds the degradation level for d, at most a day; 0 ends an
+// override. While [degrade.Heavy] is forced, inbound guards also refuse
+// [degrade.Background] calls, and under [degrade.Severe] [degrade.Low] ones too.
+func (rt *Runtime) ForceLevel(level degrade.Level, d time.Duration) error {
+	if level > degrade.Severe {
+		return fmt.Errorf("adaptive: cannot force the level %v", level)
+	}
+	if err := checkForce(d); err != nil {
+		return err
+	}
+	l := &rt.levels
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.forced, l.forcedUntil = level, 0
+	lowest := degrade.Background
+	if d > 0 {
+		l.forcedUntil = rt.now() + d
+		l.set(rt, level, "forced")
+		lowest += degrade.Priority(max(level, degrade.Light) - degrade.Light)
+	}
+	rt.lowestClass.Store(int32(classOf(lowest, true)))
+	rt.loop.nudge()
+	return nil
+}
+
+// ForceBreaker holds the named guard's breaker [breaker.Open] or
+// [breaker.Closed] for d, at most a day; 0 ends an override. The breaker then
+// starts afresh, closed.
+func (rt *Runtime) ForceBreaker(name string, direction Direction, state breaker.State, d time.Duration) error {
+	g := rt.find(name, direction)
+	if g == nil {
+		return fmt.Errorf("adaptive: there is no %.20s guard %.80q", direction, name)
+	}
+	b := g.plan.Load().breaker
+	if b == nil {
+		return fmt.Errorf("adaptive: guard %q has no breaker", name)
+	}
+	if err := checkForce(d); err != nil {
+		return err
+	}
+	switch {
+	case d == 0:
+		g.forcedUntil.Store(0)
+		b.Reset()
+		return nil
+	case state == breaker.Open:
+		b.ForceOpen()
+	case state == breaker.Closed:
+		b.ForceClose()
+	default:
+		return fmt.Errorf("adaptive: a breaker can be forced open or closed, not %v", state)
+	}
+	g.forcedUntil.Store(int64(rt.now() + d))
+	rt.wake(g)
+	return nil
+}
+
+func (g *Guard) expireForcedBreaker(now time.Duration) {
+	until := g.forcedUntil.Load()
+	if until != 0 && now >= time.Duration(until) && g.forcedUntil.CompareAndSwap(until, 0) {
+		if b := g.plan.Load().breaker; b != nil {
+			b.Reset()
+		}
+	}
+}

@@ -1,0 +1,166 @@
+package adaptive
+
+import (
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/spillway-go/spillway/adaptive/internal/control"
+	"github.com/spillway-go/spillway/breaker"
+	"github.com/spillway-go/spillway/degrade"
+)
+
+// pressure sums up the inbound guards that enforce their decisions.
+type pressure struct {
+	offered, refused float64 // calls a second
+	strained         bool
+	backlog          time.Duration
+}
+
+func (p *pressure) add(plan *plan, d *control.Decision) {
+	if !plan.DryRun {
+		p.offered += d.Offered
+		p.refused += d.Refused
+		p.strained = p.strained || d.Strained && !plan.Static && d.Offered >= 1
+	}
+}
+
+// strainingBacklog is half of what a call tolerates in calm, so that optional
+// work goes before any call does.
+const strainingBacklog = 50 * time.Millisecond
+
+func (p *pressure) level() degrade.Level {
+	// A few calls a second in the divisor keep a trickle from setting the level.
+	switch share := p.refused / (p.offered + 5); {
+	case share > 0.6:
+		return degrade.Severe
+	case share > 0.25:
+		return degrade.Heavy
+	case share > 0.01 || p.strained || p.backlog > strainingBacklog && p.offered > 0:
+		return degrade.Light
+	}
+	return degrade.None
+}
+
+// levels holds the degradation level and the features that follow it.
+type levels struct {
+	mu          sync.Mutex
+	ladder      degrade.Ladder
+	level       degrade.Level
+	forced      degrade.Level
+	forcedUntil time.Duration // 0 unless forced
+	dryRun      bool
+	features    map[string]*feature
+}
+
+type feature struct {
+	*degrade.Feature
+	name   string
+	config degrade.FeatureConfig
+	off    bool
+}
+
+// Level returns how hard pressed the inbound guards are, with hysteresis.
+func (rt *Runtime) Level() degrade.Level {
+	rt.levels.mu.Lock()
+	defer rt.levels.mu.Unlock()
+	return rt.levels.level
+}
+
+// Feature returns the switch for a piece of optional work. Look it up once and
+// ask its Enabled method on each call. One that [Config.Features] does not name
+// goes off at [degrade.Light]. Names are bounded as for [Runtime.Inbound].
+func (rt *Runtime) Feature(name string) *degrade.Feature {
+	l := &rt.levels
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if name = cleanName(name); l.features[name] == nil && len(l.features) >= maxUnnamed {
+		name = overflowName
+	}
+	return l.feature(name).Feature
+}
+
+func (l *levels) feature(name string) *feature {
+	if l.features[name] == nil {
+		l.features[name] = &feature{Feature: degrade.NewFeature(), name: name}
+	}
+	return l.features[name]
+}
+
+func (l *levels) configure(c Config) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.features == nil {
+		l.features = map[string]*feature{}
+	}
+	l.dryRun = c.DryRun
+	for _, f := range l.features {
+		f.config = degrade.FeatureConfig{}
+	}
+	for name, config := range c.Features {
+		config.DependsOn = slices.Clone(config.DependsOn)
+		l.feature(name).config = config
+	}
+}
+
+func (l *levels) step(rt *Runtime, elapsed time.Duration, p pressure) {
+	down := l.brokenDependencies(rt)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	level, cause := l.ladder.Step(elapsed, p.level()), "pressure"
+	if level < l.level {
+		cause = "calm"
+	}
+	if rt.now() < l.forcedUntil {
+		level, cause = l.forced, "forced"
+	} else {
+		l.forcedUntil = 0
+		rt.lowestClass.Store(0)
+	}
+	l.set(rt, level, cause)
+
+	for _, f := range l.features {
+		if l.dryRun {
+			f.Step(elapsed, f.config, degrade.None, false)
+		} else {
+			f.Step(elapsed, f.config, level, slices.ContainsFunc(f.config.DependsOn, func(name string) bool { return down[name] }))
+		}
+		if share := f.Share(); !f.off && share == 0 {
+			f.off = true
+			rt.events.add(slog.LevelInfo, Event{Kind: KindFeature, Cause: "off", Text: fmt.Sprintf("feature %q is off", f.name)})
+		} else if f.off && share == 1 {
+			f.off = false
+			rt.events.add(slog.LevelInfo, Event{Kind: KindFeature, Cause: "on", Text: fmt.Sprintf("feature %q is back", f.name)})
+		}
+	}
+}
+
+func (l *levels) set(rt *Runtime, level degrade.Level, cause string) {
+	if level != l.level {
+		rt.events.add(slog.LevelInfo, Event{Kind: KindLevel, Cause: cause, Text: fmt.Sprintf("degradation level %v → %v, %s", l.level, level, cause)})
+		l.level = level
+	}
+}
+
+// brokenDependencies names the guards that features depend on and whose breaker
+// is open. Half open does not count: the feature's first calls are its probes.
+func (l *levels) brokenDependencies(rt *Runtime) map[string]bool {
+	var names []string
+	l.mu.Lock()
+	for _, f := range l.features {
+		names = append(names, f.config.DependsOn...)
+	}
+	l.mu.Unlock()
+	down := map[string]bool{}
+	for _, name := range names {
+		for _, direction := range []Direction{Outbound, Inbound} {
+			if g := rt.find(name, direction); g != nil {
+				p := g.plan.Load()
+				down[name] = down[name] || p.breaker != nil && !p.DryRun && p.breaker.State() == breaker.Open
+			}
+		}
+	}
+	return down
+}

@@ -1,0 +1,145 @@
+package adaptive
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/spillway-go/spillway/adaptive/internal/control"
+)
+
+const (
+	// slowTick is for a guard without traffic, and for an idle runtime.
+	slowTick = time.Second
+	// signalTick is for what costs more or changes less than the reflexes' inputs.
+	signalTick = 100 * time.Millisecond
+	// A tick this late means that the process stood still.
+	pauseAfter = 500 * time.Millisecond
+
+	childLifetime = 10 * time.Minute
+)
+
+// loop samples the guards that have traffic, and only those.
+type loop struct {
+	wakeup chan struct{}
+	quit   chan struct{}
+	done   chan struct{}
+
+	mu    sync.Mutex
+	woken []*Guard
+
+	// The loop goroutine's own.
+	watched               []*Guard
+	backlog               control.Backlog
+	last, signaled, swept time.Duration
+}
+
+// round is what one tick knows, and what it gathers from the inbound guards.
+type round struct {
+	now     time.Duration
+	paused  bool
+	signals readings
+
+	backlog  control.BacklogSample
+	pressure pressure
+}
+
+func (rt *Runtime) startLoop() {
+	l := &rt.loop
+	l.wakeup, l.quit, l.done = make(chan struct{}, 1), make(chan struct{}), make(chan struct{})
+	rt.tick(false)
+	go rt.run()
+}
+
+func (rt *Runtime) stopLoop() {
+	close(rt.loop.quit)
+	<-rt.loop.done
+}
+
+func (rt *Runtime) run() {
+	l := &rt.loop
+	defer close(l.done)
+	interval := slowTick
+	timer := time.NewTimer(interval)
+	defer timer.Stop()
+	for {
+		select {
+		case <-l.quit:
+			return
+		case <-l.wakeup:
+			if interval == control.Tick {
+				continue
+			}
+		case <-timer.C:
+		}
+		busy := rt.tick(rt.now()-l.last > interval+pauseAfter)
+		if interval = slowTick; busy {
+			interval = control.Tick
+		}
+		timer.Reset(interval)
+	}
+}
+
+// wake has the loop sample g at full speed.
+func (rt *Runtime) wake(g *Guard) {
+	if g.live.active.Swap(true) || rt.closed.Load() {
+		return
+	}
+	rt.loop.mu.Lock()
+	rt.loop.woken = append(rt.loop.woken, g)
+	rt.loop.mu.Unlock()
+	rt.loop.nudge()
+}
+
+// nudge ends a slow tick early.
+func (l *loop) nudge() {
+	select {
+	case l.wakeup <- struct{}{}:
+	default:
+	}
+}
+
+// tick is one turn of the control loop. It reports whether any guard has traffic.
+func (rt *Runtime) tick(paused bool) (busy bool) {
+	l := &rt.loop
+	r := round{now: rt.now(), paused: paused}
+	sinceSignals := r.now - l.signaled
+	signalsDue := sinceSignals >= signalTick || l.signaled == 0
+	r.signals = rt.process.read(rt, r.now, signalsDue)
+
+	l.mu.Lock()
+	for _, g := range l.woken {
+		g.lastCall.Store(int64(r.now))
+		if !g.watched {
+			g.watched = true
+			l.watched = append(l.watched, g)
+		}
+	}
+	clear(l.woken)
+	l.woken = l.woken[:0]
+	l.mu.Unlock()
+	l.watched = slices.DeleteFunc(l.watched, func(g *Guard) bool {
+		g.watched = g.steer(&r)
+		busy = busy || g.live.active.Load()
+		return !g.watched
+	})
+
+	s := &r.backlog
+	s.Elapsed, s.Paused, s.Cores = r.now-l.last, paused, r.signals.cores
+	s.Probes, s.Min, s.Max = r.signals.backlog.Probes, r.signals.backlog.Min, r.signals.backlog.Max
+	for class, tolerance := range l.backlog.Step(*s) {
+		rt.tolerance[class].Store(int64(tolerance))
+	}
+
+	if signalsDue {
+		r.pressure.backlog = rt.process.backlogDelay()
+		rt.levels.step(rt, sinceSignals, r.pressure)
+		l.signaled = r.now
+	}
+	if r.now-l.swept >= childLifetime/10 {
+		rt.dropIdleChildren(r.now - childLifetime)
+		l.swept = r.now
+	}
+	l.last = r.now
+	return busy
+}

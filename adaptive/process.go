@@ -1,0 +1,125 @@
+package adaptive
+
+import (
+	"log/slog"
+	"math"
+	"sync"
+	"time"
+
+	"github.com/spillway-go/spillway/sampler"
+)
+
+// process samples the signals that all inbound guards share.
+type process struct {
+	// The loop goroutine's own.
+	readCPU    func() (sampler.CPUReading, error)
+	readMemory func() (sampler.MemoryReading, error)
+	lastCPU    sampler.CPUReading
+	lastCPUAt  time.Duration // negative if there is no reading to compare with
+	latest     readings
+
+	mu      sync.Mutex
+	backlog *sampler.Backlog
+	opened  bool
+	signals Signals
+}
+
+// readings is the signals as the control law wants them.
+type readings struct {
+	cpu, cores, memory float64
+	backlog            sampler.BacklogReading
+}
+
+func (p *process) init() {
+	p.readCPU, p.readMemory = sampler.NewCPU().Read, sampler.NewMemory().Read
+	p.lastCPUAt, p.latest.cpu = -1, math.NaN()
+	p.signals = Signals{CPU: Signal{Healthy: true}, Memory: Signal{Healthy: true}, Backlog: Signal{Healthy: true}}
+}
+
+// openBacklog starts the probe for the first guard that needs it. It returns
+// nil if there can be none.
+func (p *process) openBacklog(rt *Runtime) *sampler.Backlog {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !p.opened {
+		var err error
+		p.opened = true
+		p.backlog, err = sampler.NewBacklog(rt.origin)
+		p.signals.Backlog.update(rt, "backlog", 0, err)
+	}
+	return p.backlog
+}
+
+func (p *process) close() error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.backlog == nil {
+		return nil
+	}
+	return p.backlog.Close()
+}
+
+// read drains the probe and, if all is set, reads the CPU and memory too.
+func (p *process) read(rt *Runtime, now time.Duration, all bool) readings {
+	if all {
+		p.readSlowSignals(rt, now)
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.backlog != nil {
+		b := p.backlog.Drain()
+		p.latest.backlog = b
+		// The figure that is shown is smoothed over a few ticks.
+		delay := max(b.Mean, b.Outstanding).Seconds()
+		if b.Probes > 0 || b.Outstanding > 0 {
+			delay = p.signals.Backlog.Value + (delay-p.signals.Backlog.Value)/5
+		} else if !all {
+			delay = p.signals.Backlog.Value
+		}
+		p.signals.Backlog.update(rt, "backlog", delay, b.Err)
+	}
+	return p.latest
+}
+
+func (p *process) readSlowSignals(rt *Runtime, now time.Duration) {
+	cpu, cpuErr := p.readCPU()
+	p.latest.cores, p.latest.cpu = cpu.Cores, math.NaN()
+	var used float64
+	if cpuErr == nil && p.lastCPUAt >= 0 && now > p.lastCPUAt {
+		used = cpu.Since(p.lastCPU, now-p.lastCPUAt)
+		p.latest.cpu = used
+	}
+	if p.lastCPU, p.lastCPUAt = cpu, now; cpuErr != nil {
+		p.lastCPUAt = -1
+	}
+	memory, memoryErr := p.readMemory()
+	if p.latest.memory = memory.Pressure(); memory.Stale {
+		p.latest.memory = 0
+	}
+
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.signals.Cores = cpu.Cores
+	p.signals.CPU.update(rt, "CPU", used, cpuErr)
+	p.signals.Memory.update(rt, "memory", memory.Pressure(), memoryErr)
+}
+
+func (p *process) backlogDelay() time.Duration {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return time.Duration(p.signals.Backlog.Value * float64(time.Second))
+}
+
+// update takes a reading, and announces when its source fails or returns.
+func (s *Signal) update(rt *Runtime, name string, value float64, err error) {
+	switch {
+	case err != nil && s.Healthy:
+		s.Error = err.Error()
+		rt.events.add(slog.LevelWarn, Event{Kind: KindSignal, Cause: "unavailable",
+			Text: "the " + name + " signal is unavailable, and the others carry on: " + s.Error})
+	case err == nil && !s.Healthy:
+		s.Error = ""
+		rt.events.add(slog.LevelInfo, Event{Kind: KindSignal, Cause: "available", Text: "the " + name + " signal is back"})
+	}
+	s.Value, s.Healthy = value, err == nil
+}
