@@ -108,8 +108,8 @@ func (r *Recording) servedInStorm() (sum float64) {
 func (p plan) servable(capacity float64) (sum float64) {
 	const parts = 7000
 	part := (p.end - p.begin) / parts
-	for i := range time.Duration(parts) {
-		sum += min(p.load(p.begin+i*part+part/2)*p.unit, capacity) * part.Seconds()
+	for t := p.begin + part/2; t < p.end; t += part {
+		sum += min(p.load(t)*p.unit, capacity) * part.Seconds()
 	}
 	return sum
 }

@@ -26,8 +26,8 @@ func story() *Recording {
 			c.outcome = Late
 		}
 	}
-	for at, used := range []time.Duration{0, 0, 0, 1000, 2000, 2800, 4000, 4000, 4000} {
-		r.cpu = append(r.cpu, stamped[time.Duration]{time.Unix(int64(at), 0), used * ms})
+	for at, used := range []int{0, 0, 0, 1000, 2000, 2800, 4000, 4000, 4000} {
+		r.cpu = append(r.cpu, stamped[time.Duration]{time.Unix(int64(at), 0), time.Duration(used) * ms})
 	}
 	r.log = []stamped[string]{{time.Unix(2, 5e8), "limit set"}, {time.Unix(9, 0), "limit lifted"}}
 	return r

@@ -110,14 +110,16 @@ func allocate(size int) (head *node) {
 // takes longer when it has to share a core.
 //
 //go:noinline
-func compute(rounds int) uint64 {
+func compute(rounds int) {
 	x := uint64(rounds) | 1
 	for range rounds {
 		x ^= x << 13
 		x ^= x >> 7
 		x ^= x << 17
 	}
-	return x
+	if x == 0 { // using the result keeps the compiler from dropping the loop
+		panic("storm: xorshift reached zero")
+	}
 }
 
 // calibrate returns the rounds of compute that one core does in a second. It
