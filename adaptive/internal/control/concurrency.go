@@ -7,13 +7,13 @@ import "math"
 type phase uint8
 
 const (
-	open       phase = iota // no limit; watching for an onset
-	draining                // suspicious: new calls wait while the pile goes down
-	testing                 // did fewer calls inside finish any fewer?
-	confirming              // did more calls inside finish any more?
-	cruising                // a limit just above the knee
-	searching               // stepping the limit to find the knee
-	shadowing               // a dry run's stand-in for all of the above
+	open      phase = iota // no limit; watching for an onset
+	draining               // suspicious: new calls wait while the pile goes down
+	lowering               // did fewer calls inside finish any fewer?
+	raising                // did more calls inside finish any more?
+	cruising               // a limit just above the knee
+	searching              // stepping the limit to find the knee
+	shadowing              // a dry run's stand-in for all of the above
 )
 
 const (
@@ -23,6 +23,8 @@ const (
 	// stride is the step of a search. From the cruising limit it lands at 80%
 	// of the knee, which tells a fall in throughput from noise and costs little.
 	stride = 1.5
+	// longStride follows a step that showed the knee to be far.
+	longStride = 2.0
 
 	// Elasticity is the change in throughput over the change in concurrency,
 	// both in logarithms: 1 below the knee, 0 or less above it.
@@ -85,7 +87,7 @@ func (c *concurrency) step(t Targets, s Sample, now tally) {
 		c.watch(t, s, &now)
 	case shadowing:
 		c.shadow(s)
-	case draining, testing, confirming:
+	case draining, lowering, raising:
 		c.try(t, s, &now)
 	default:
 		c.steer(t, s, &now)
@@ -104,7 +106,7 @@ func (c *concurrency) forgetMeasurements() {
 	}
 }
 
-func (c *concurrency) onTrial() bool { return c.phase >= draining && c.phase <= confirming }
+func (c *concurrency) onTrial() bool { return c.phase >= draining && c.phase <= raising }
 
 func (c *concurrency) lift(cause Cause) {
 	c.phase, c.limit, c.reason = open, 0, Reason{Cause: cause}
@@ -194,15 +196,21 @@ func (c *concurrency) search(t Targets, s Sample, p point) {
 	c.latency = low.inFlight / max(low.throughput, c.capacity/stride/2)
 	switch e := elasticity(low, high); {
 	case e > rewarded && c.heading >= 0:
-		// A second reward in a row means that the knee is far: take longer steps.
-		c.probe(t, s, high, stride+c.heading/2)
+		c.probe(t, s, high, c.nextStride())
 		c.heading = 1
 	case e < unrewarded && c.heading <= 0 && c.shedding && math.Round(low.inFlight) > float64(max(t.MinConcurrency, 1)):
+		c.probe(t, s, low, 1/c.nextStride())
 		c.heading = -1
-		c.probe(t, s, low, 1/stride)
 	default:
 		c.settle(t, s, min(knee(low, high), high.inFlight))
 	}
+}
+
+func (c *concurrency) nextStride() float64 {
+	if c.heading != 0 {
+		return longStride
+	}
+	return stride
 }
 
 // settle cruises above the given knee. Every search that ends doubles the rest
@@ -236,10 +244,10 @@ func (m *stage) measure(limit int, s Sample, now *tally, want precision) (point,
 	// The count itself is off by a call or so at either edge of the stage, and
 	// by the spread of the latencies within it.
 	least := max(2/float64(want), float64(limit)*min(0.12/float64(want), 3))
-	need := max(least, m.spread()/float64(want*want))
+	need := max(least, min(m.spread(), 2)/float64(want*want))
 	idle := m.seconds >= 1 && m.inFlight() < 0.5*float64(limit)
 	// Past a second and a half a rough answer is better than a late one.
-	if m.ended() < need && !idle && (m.seconds < 1.5 || m.ended() < max(16, float64(limit))) {
+	if m.ended() < need && !idle && (m.seconds < 1.5 || m.ended() < max(12, float64(limit))) {
 		return point{}, false
 	}
 	return point{max(m.inFlight(), 1e-3), m.throughput()}, true

@@ -26,6 +26,7 @@ type errorSignal struct {
 
 	// The rate and share against which the next cuts are judged.
 	markRate, markShare float64
+	lowered             tally // since the rate has been well under markRate
 }
 
 func judged(t *tally) float64 { return t.done() + t.overloaded }
@@ -39,6 +40,10 @@ func (e *errorSignal) advise(step *tally, throttling bool) advice {
 			second.add(&e.steps[i], 1)
 		}
 	}
+	if e.markRate > 0 && e.futile(step) {
+		e.fresh = tally{}
+		return advice{room: math.Inf(1), reason: Reason{Cause: CauseFutile}}
+	}
 	e.fresh.add(step, 1)
 	calls, failures := judged(&e.fresh), e.fresh.overloaded
 	share := second.overloaded / max(judged(&second), 1)
@@ -51,9 +56,10 @@ func (e *errorSignal) advise(step *tally, throttling bool) advice {
 	if calls >= 10 && exceeds(failures, calls, min(limit, 0.97), z) {
 		reason := Reason{CauseErrors, failures / calls, limit}
 		e.fresh = tally{}
-		if e.futile(&second, share) {
-			return advice{room: math.Inf(1), reason: Reason{Cause: CauseFutile}}
+		if e.markRate == 0 {
+			e.markRate, e.markShare = judged(&second)/second.seconds, share
 		}
+		e.excused = 0 // load made it worse, so it is tested anew
 		// Aim a little above what gets through, so that the limit stays in use.
 		capacity := second.throughput() / (1 - floor) * 1.03
 		return advice{min(max(capacity/max(step.arrived/step.seconds, 1e-9), 0.1), 0.98), reason}
@@ -62,26 +68,29 @@ func (e *errorSignal) advise(step *tally, throttling bool) advice {
 		e.learn(failures/max(calls, 1), calls, throttling)
 	}
 	if throttling && second.overloaded >= 2 && share > floor+0.01 {
-		return advice{room: 1 + firstRise}
+		return advice{room: 1 + firstRise/2}
 	}
 	return noAdvice
 }
 
-// futile judges the cuts so far, each time they have taken away a quarter.
-// Where nothing succeeds, cutting costs nothing and goes on.
-func (e *errorSignal) futile(second *tally, share float64) bool {
-	rate := judged(second) / second.seconds
-	switch {
-	case e.markRate == 0 || rate > e.markRate || share > 1.5*e.markShare:
-	case rate > 0.75*e.markRate:
-		e.markShare = max(e.markShare, share)
+// futile judges the cuts so far, once they have taken away a quarter for a
+// second. Where nothing succeeds, cutting costs nothing and goes on.
+func (e *errorSignal) futile(step *tally) bool {
+	if judged(step) > 0.75*e.markRate*step.seconds {
+		e.lowered = tally{}
 		return false
-	case share >= 0.8*e.markShare && share < 0.9 && share > 0.05:
-		e.excused, e.markRate = share, 0
-		return true
 	}
-	e.markRate, e.markShare = rate, share
-	return false
+	if e.lowered.add(step, 1); e.lowered.seconds < 0.9 || judged(&e.lowered) < 30 {
+		return false
+	}
+	share := e.lowered.overloaded / judged(&e.lowered)
+	futile := share >= 0.7*e.markShare && share < 0.9 && share > keepShare/2 &&
+		e.lowered.throughput() < 0.8*e.markRate*(1-e.markShare)
+	if futile {
+		e.excused = max(share, min(e.markShare, share+startShare))
+	}
+	e.markRate, e.lowered = 0, tally{}
+	return futile
 }
 
 // learn takes in a span without pressure.
@@ -90,8 +99,6 @@ func (e *errorSignal) learn(share, calls float64, throttling bool) {
 	if !throttling {
 		e.usual += (min(share, startShare) - e.usual) * weight
 		e.markRate = 0
-	} else if share < 0.01 {
-		e.markRate = 0 // the cuts worked
 	}
 	if e.excused > 0 {
 		// An excuse follows the failures down and never up, or it would learn

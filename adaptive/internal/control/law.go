@@ -218,6 +218,12 @@ func (t *tally) spread() float64 {
 	return max(t.squares*t.timed/(t.latency*t.latency)-1, 0)
 }
 
+// latencyError returns the variance of the mean latency.
+func (t *tally) latencyError() float64 {
+	mean := t.meanLatency()
+	return t.spread() * mean * mean / max(t.timed, 1)
+}
+
 // average is an exponentially weighted rate per second.
 type average struct{ rate float64 }
 

@@ -83,7 +83,8 @@ func pilingUp(early, late *tally, inFlight float64) (suspicion, bool) {
 	// arrival rate. Less than half is allowed for other orders of service.
 	arrivals := late.arrived / late.seconds
 	rise := 0.4 * (after - before) / arrivals
-	if !piling || !flat || late.meanLatency()-early.meanLatency() < rise {
+	noise := math.Sqrt(early.latencyError() + late.latencyError())
+	if !piling || !flat || late.meanLatency()-early.meanLatency() < max(rise, 3*noise) {
 		return suspicion{}, false
 	}
 	return suspicion{
@@ -109,7 +110,7 @@ func timingOut(span *tally, inFlight float64) (suspicion, bool) {
 		arrivals:    span.arrived / span.seconds,
 		throughput:  span.ended() / span.seconds,
 		completions: span.ended(),
-		start:       inFlight / 4,
+		start:       inFlight / 8,
 		everyone:    true,
 	}, true
 }

@@ -9,6 +9,9 @@ const (
 	deepBacklog     = 0.45
 	standingBacklog = 0.15
 	standingFor     = 1.5
+	// From longBacklog on the newest go first, so that if this is a storm, those
+	// who are served have not waited for those who will be refused.
+	longBacklog = 0.2
 
 	// patientQueue bounds the calls that wait while overload is unproven.
 	patientQueue = 16384
@@ -16,9 +19,10 @@ const (
 
 // waiting is what the queue in front of the limit has shown.
 type waiting struct {
-	deep     bool
-	standing float64 // seconds
-	ease     tally   // since arrivals last kept up with capacity
+	long, deep bool
+	unrefused  float64 // seconds
+	standing   float64 // seconds
+	ease       tally   // since arrivals last kept up with capacity
 }
 
 func (w *waiting) overloaded() bool { return w.deep || w.standing > standingFor }
@@ -30,18 +34,22 @@ func (c *concurrency) judgeQueue(s Sample, now *tally) {
 	if c.shedding {
 		w.ease.add(now, 1)
 		room := 0.9 * c.capacity * w.ease.seconds
-		demand := w.ease.arrived
-		if demand >= room {
-			w.ease = tally{}
-		} else if w.ease.seconds >= 0.2 && demand < room-2*math.Sqrt(room) || w.ease.seconds >= 2 {
+		demand := w.ease.offered()
+		if w.unrefused += now.seconds; now.shed > 0 || s.Queued > 0 {
+			w.unrefused = 0
+		}
+		if w.unrefused > max(0.3, 20/c.capacity) || w.ease.seconds >= 0.2 && demand < room-2*math.Sqrt(room) {
 			c.shedding, c.wait = false, waiting{}
+		} else if demand >= room || w.ease.seconds >= 3 {
+			w.ease = tally{}
 		}
 		return
 	}
 	// Slow services are slow to clear a burst too.
 	scale := max(1, 1.5*c.latency/deepBacklog)
 	backlog := float64(s.Queued) / max(c.capacity, 1e-3)
-	w.deep = max(backlog, s.OldestWait.Seconds()) > deepBacklog*scale
+	w.long = backlog > longBacklog*scale
+	w.deep = max(backlog, s.OldestWait.Seconds()/2) > deepBacklog*scale
 	w.standing += now.seconds / scale
 	if backlog < standingBacklog*scale {
 		w.standing = 0
@@ -53,13 +61,12 @@ func (c *concurrency) judgeQueue(s Sample, now *tally) {
 
 func (c *concurrency) queue(t Targets) Queue {
 	if !c.shedding {
-		// First come, first served keeps a burst's worst wait short. In what
-		// looks like a storm the newest go first, since the rest will be refused.
+		// First come, first served keeps a burst's worst wait short.
 		wait := max(2, 4*c.latency)
 		if c.onTrial() {
 			wait = max(wait, c.trial.budget)
 		}
-		return Queue{Size: patientQueue, MaxWait: duration(math.Ceil(wait)), NewestFirst: c.wait.overloaded()}
+		return Queue{Size: patientQueue, MaxWait: duration(math.Ceil(wait)), NewestFirst: c.wait.long}
 	}
 	// Forty departures are enough for a high priority that takes most of the
 	// capacity to find a slot 99 times in 100. Newest first, few wait that long.

@@ -24,11 +24,12 @@ const (
 // threshold scales the sliding-window threshold: down at once by as much as a
 // signal asks, up by no more than every signal allows.
 type threshold struct {
-	targets Targets
-	engaged bool    // away from the base rate, or from open when there is none
-	rate    float64 // meant only when engaged
-	reason  Reason
-	rise    float64
+	targets  Targets
+	engaged  bool    // away from the base rate, or from open when there is none
+	rate     float64 // meant only when engaged
+	reason   Reason
+	rise     float64
+	trailing bool // it is down only because a reflex is shedding
 
 	span      tally // since the last step
 	cpu       float64
@@ -180,27 +181,30 @@ func (h *threshold) follow(a advice, reflex *concurrency) {
 		h.seed = min(h.base(), h.span.arrived/h.span.seconds)
 	}
 	if a.room < 1 {
-		h.rise = firstRise / 2
+		h.trailing, h.rise = false, firstRise/2
 		if h.span.offered() > 0 {
 			h.set(h.current()*a.room, a.reason)
 		}
 		return
 	}
 
-	if reflex.shedding || h.span.backlogged > h.span.arrived {
-		level := spare * max(h.peak, 1)
-		if reflex.shedding {
-			level = spare * max(h.peak, reflex.capacity)
-		}
-		if level < h.value() && level < demand {
-			h.rise = fastestRise
-			if level < 0.8*h.value() {
-				h.set(level, Reason{CauseSaturation, demand, level / spare})
-			}
-			return
-		}
+	throughput := max(h.peak, 1)
+	if reflex.shedding {
+		throughput = max(throughput, reflex.capacity)
 	}
-	h.recover(a, demand)
+	level := spare * throughput
+	shedding := reflex.shedding || h.span.backlogged > h.span.arrived
+	switch value := h.value(); {
+	case shedding && level < demand && level < 0.8*value:
+		h.trailing, h.rise = true, fastestRise
+		h.set(level, Reason{CauseSaturation, demand, throughput})
+	case h.trailing && value < min(level, h.base())/1.1:
+		// It was down only for the reflex's sake, and must not hold up a recovery.
+		h.set(min(level, value*a.room, h.base()), Reason{Cause: CauseCalm})
+	case !shedding || !h.trailing || level > demand:
+		h.recover(a, demand)
+	}
+	h.trailing = h.trailing && h.value() < h.base()
 }
 
 // recover moves a calm threshold back to the base rate, or above it as far as

@@ -34,7 +34,7 @@ func (c *concurrency) watch(t Targets, s Sample, now *tally) {
 	// the first trial is brief.
 	c.trial.budget = 0.5 * math.Exp2(min(c.trial.alarms, 3))
 	if found.everyone {
-		c.trial.budget = max(2, 6*pile/found.throughput)
+		c.trial.budget = max(4, 6*pile/found.throughput)
 	}
 	c.move(t, s, draining, min(0.7*found.start, pile/3), c.saturation())
 }
@@ -54,7 +54,7 @@ func (c *concurrency) try(t Targets, s Sample, now *tally) {
 	case !ok:
 	case p.inFlight < 0.7*float64(c.limit):
 		c.lift(CauseCalm) // it was a burst, and it has passed
-	case c.phase == testing:
+	case c.phase == lowering:
 		c.test(t, s, p)
 	default:
 		c.confirm(t, s, p)
@@ -67,34 +67,43 @@ func (c *concurrency) drain(s Sample, now *tally) {
 	d := &c.trial.drain
 	d.add(now, 1)
 	if float64(s.InFlight) > c.trial.pile/3 {
-		noise := math.Sqrt(1/c.trial.completions + 1/max(d.done(), 1))
-		if d.throughput() > c.trial.throughput*(1.25+noise) {
+		expected := c.trial.throughput * d.seconds
+		noise := math.Sqrt(1/c.trial.completions + 1/expected)
+		if d.done() > expected*(1.25+2*noise) {
 			c.lift(CauseCalm)
 			return
 		}
 	}
 	if s.InFlight <= c.limit {
-		c.phase, c.stage = testing, stage{unsettled: float64(c.limit) / 2}
+		c.phase, c.stage = lowering, stage{unsettled: float64(c.limit) / 2}
 		c.last = point{d.inFlight(), d.throughput()}
 	}
 }
 
 // test compares throughput under the tentative limit with that of the drain.
 func (c *concurrency) test(t Targets, s Sample, p point) {
-	if c.stage.done() < c.stage.lost()/10 && c.limit > 4*max(t.MinConcurrency, 1) {
+	if c.stage.done() < c.stage.lost() && c.limit > 4*max(t.MinConcurrency, 1) {
 		c.trial.budget += c.trial.spent // callers still give up: go lower
-		c.move(t, s, testing, float64(c.limit)/4, c.saturation())
+		c.move(t, s, lowering, float64(c.limit)/4, c.saturation())
 		return
 	}
-	if p.throughput == 0 || elasticity(p, c.last) > rewarded {
+	e := elasticity(p, c.last)
+	if p.throughput == 0 || e > rewarded {
 		c.acquit(p.inFlight / max(p.throughput, p.inFlight))
 		return
 	}
 	c.capacity, c.latency = max(p.throughput, c.last.throughput), p.latency()
+	if e < 0 && c.trial.everyone && c.wait.overloaded() {
+		// Fewer calls inside finished more. That needs no second opinion.
+		c.convict()
+		c.heading = -1
+		c.probe(t, s, p, 1/longStride)
+		return
+	}
 	next := 2 * knee(p, c.last)
 	c.last = p
 	c.trial.budget = c.trial.spent + max(2, 20*c.latency)
-	c.move(t, s, confirming, next, Reason{CauseProbe, p.throughput, p.inFlight})
+	c.move(t, s, raising, next, Reason{CauseProbe, p.throughput, p.inFlight})
 }
 
 // confirm doubles the concurrency that seemed enough. A real bottleneck gives
@@ -106,14 +115,19 @@ func (c *concurrency) confirm(t Targets, s Sample, p point) {
 	}
 	low := c.last
 	c.capacity = max(p.throughput, low.throughput)
-	c.trial.alarms, c.restFor, c.rest, c.heading = 0, 0, 0, 0
-	c.phase = cruising
-	if c.wait.overloaded() {
-		c.shedding, c.last = true, p
+	if c.convict(); c.shedding {
+		c.last = p
 		c.search(t, s, low)
 		return
 	}
-	c.move(t, s, cruising, float64(c.limit), c.reason)
+	// It may be only a burst, so the limit errs on the high side.
+	c.move(t, s, cruising, 2*knee(low, p), c.saturation())
+}
+
+// convict ends a trial that found a bottleneck.
+func (c *concurrency) convict() {
+	c.trial.alarms, c.restFor, c.rest, c.heading = 0, 0, 0, 0
+	c.shedding = c.wait.overloaded()
 }
 
 // acquit ends a trial that found no bottleneck, and keeps the next one off for
