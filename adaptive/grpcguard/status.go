@@ -1,0 +1,151 @@
+package grpcguard
+
+import (
+	"context"
+	"errors"
+	"hash/maphash"
+	"math"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
+
+	"github.com/spillway-go/spillway/adaptive"
+)
+
+const pushbackKey = "grpc-retry-pushback-ms"
+
+// noRetry, as a pause, forbids a retry.
+const noRetry time.Duration = -1
+
+// Judge makes a gRPC status readable by a guard. The interceptors do this
+// themselves; call it on an error that you hand to [adaptive.Do] or
+// [adaptive.Permit.Done], which would otherwise take NotFound for a failure.
+//
+// Unavailable, ResourceExhausted and DeadlineExceeded are overload. Unknown,
+// Internal and DataLoss are failures. Canceled and a message over the size limit
+// give no verdict, and any other code comes from a service that works.
+//
+// The result has the same status and text as err, and matches
+// [context.Canceled] or [context.DeadlineExceeded] if its code says so. An error
+// that has no status, or has an Outcome method, is returned as it is.
+func Judge(err error) error {
+	if err == nil {
+		return nil
+	}
+	if _, decided := errors.AsType[outcomeError](err); decided {
+		return err
+	}
+	if s, ok := status.FromError(err); ok {
+		return &judged{error: err, status: s, outcome: outcomeOf(s)}
+	}
+	return err
+}
+
+type outcomeError interface {
+	error
+	Outcome() adaptive.Outcome
+}
+
+func outcomeOf(s *status.Status) adaptive.Outcome {
+	switch s.Code() {
+	case codes.Canceled:
+		return adaptive.NoVerdict
+	case codes.ResourceExhausted:
+		// grpc-go reports an oversize message with this code, and only the text differs.
+		if strings.Contains(s.Message(), "larger than max") {
+			return adaptive.NoVerdict
+		}
+		return adaptive.Overload
+	case codes.Unavailable, codes.DeadlineExceeded:
+		return adaptive.Overload
+	case codes.Unknown, codes.Internal, codes.DataLoss:
+		return adaptive.Failure
+	}
+	return adaptive.Success
+}
+
+// judged is a call's error with what it says about the service.
+type judged struct {
+	error
+	status  *status.Status
+	outcome adaptive.Outcome
+	pause   time.Duration
+}
+
+func (e *judged) Unwrap() error              { return e.error }
+func (e *judged) GRPCStatus() *status.Status { return e.status }
+func (e *judged) Outcome() adaptive.Outcome  { return e.outcome }
+func (e *judged) RetryAfter() time.Duration  { return e.pause }
+
+func (e *judged) Is(target error) bool {
+	code := e.status.Code()
+	return code == codes.Canceled && target == context.Canceled ||
+		code == codes.DeadlineExceeded && target == context.DeadlineExceeded
+}
+
+// pushback reads the pause that a server asked for. As in gRPC's own retries,
+// anything but one number that is not negative means "do not retry".
+func pushback(trailer metadata.MD) (pause time.Duration, asked bool) {
+	values := trailer[pushbackKey]
+	if len(values) == 0 {
+		return 0, false
+	}
+	millis, err := strconv.ParseInt(values[0], 10, 64)
+	if err != nil || millis < 0 || len(values) > 1 {
+		return noRetry, true
+	}
+	return time.Duration(min(millis, math.MaxInt64/int64(time.Millisecond))) * time.Millisecond, true
+}
+
+// refusal is a guard's refusal as a gRPC error.
+type refusal struct {
+	rejection adaptive.Rejection // a copy: the guard's own would keep the guard alive
+	status    *status.Status
+	trailer   metadata.MD
+}
+
+func (r *refusal) Error() string              { return r.status.Message() }
+func (r *refusal) Unwrap() error              { return &r.rejection }
+func (r *refusal) GRPCStatus() *status.Status { return r.status }
+
+func codeOf(reason adaptive.Reason) codes.Code {
+	switch reason {
+	case adaptive.ReasonQuota:
+		return codes.ResourceExhausted
+	case adaptive.ReasonCanceled:
+		return codes.Canceled
+	case adaptive.ReasonDeadline:
+		return codes.DeadlineExceeded
+	}
+	return codes.Unavailable
+}
+
+// refusals keeps recent refusals, so that a storm does not build each anew.
+type refusals struct {
+	seed   maphash.Seed
+	recent [256]atomic.Pointer[refusal]
+}
+
+func newRefusals() *refusals { return &refusals{seed: maphash.MakeSeed()} }
+
+// of takes an error that is or wraps an [*adaptive.Rejection].
+func (c *refusals) of(err error) *refusal {
+	rejection, _ := errors.AsType[*adaptive.Rejection](err)
+	slot := &c.recent[maphash.Comparable(c.seed, *rejection)%uint64(len(c.recent))]
+	if r := slot.Load(); r != nil && r.rejection == *rejection {
+		return r
+	}
+	r := &refusal{
+		rejection: *rejection,
+		status:    status.New(codeOf(rejection.Reason), rejection.Error()),
+		// Some clients read the number into 32 bits.
+		trailer: metadata.Pairs(pushbackKey, strconv.FormatInt(min(rejection.RetryAfter.Milliseconds(), math.MaxInt32), 10)),
+	}
+	slot.Store(r)
+	return r
+}
