@@ -16,12 +16,6 @@ import (
 )
 
 const (
-	// The throttle's window holds throttleCalls calls or lasts throttleWindow,
-	// whichever is more: short enough to spread a lowered rate evenly, and long
-	// enough not to refuse calls just for arriving together.
-	throttleCalls  = 24
-	throttleWindow = 10 * time.Millisecond
-
 	// How calls wait at MaxConcurrency, unless the policy says.
 	defaultMaxWait = 100 * time.Millisecond
 	leastQueue     = 32
@@ -83,10 +77,7 @@ func (g *Guard) enforceThreshold(p *plan, d control.Decision) {
 
 	throttled := threshold < rest
 	if throttled {
-		count := int(min(max(throttleCalls, threshold*throttleWindow.Seconds()), math.MaxInt32))
-		if threshold < throttleCalls {
-			count = max(int(threshold), 1) // a low rate is spread over a second, not many
-		}
+		count := max(d.Burst, 1)
 		rate := limiter.Rate{Count: count, Per: time.Duration(float64(count) / threshold * float64(time.Second))}
 		if g.live.throttle == nil {
 			g.live.throttle = window.New(rate.Count, rate.Per)

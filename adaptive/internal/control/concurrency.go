@@ -66,6 +66,8 @@ type concurrency struct {
 	capacity float64 // best recent throughput of the bottleneck
 	latency  float64 // seconds, with little queueing
 	heading  float64 // in a search: +1 up, -1 down, 0 before the first verdict
+	steps    int     // taken in this search
+	doubted  bool    // the last search found the limit too high, once
 	rest     float64 // seconds of cruising left before the next search
 	restFor  float64 // what rest started from
 	slack    float64 // seconds for which the limit has not been reached
@@ -140,7 +142,11 @@ func (c *concurrency) steer(t Targets, s Sample, now *tally) {
 		return
 	}
 	c.rest -= now.seconds
-	p, ok := c.stage.measure(c.limit, s, now, fine)
+	want := fine
+	if c.phase == searching && c.steps > 0 && c.stage.ended() > 0 && c.stage.throughput() < 0.7*c.last.throughput {
+		want = coarse // the step has clearly overshot, and every moment of it costs
+	}
+	p, ok := c.stage.measure(c.limit, s, now, want)
 	switch {
 	case !ok:
 	case p.inFlight < 0.85*float64(c.limit):
@@ -160,13 +166,13 @@ func (c *concurrency) cruise(t Targets, s Sample, p point) {
 		// Slower answers or a smaller bottleneck? Nobody is refused on stale evidence.
 		c.lift(CauseCalm)
 	case drift > 1.15:
-		c.restFor, c.heading = 0, 0
+		c.restFor, c.heading, c.steps = 0, 1, 0
 		c.probe(t, s, p, stride)
 	case c.shedding && (drift < 0.75 || c.rest <= 0):
 		if drift < 0.75 {
 			c.restFor = 0
 		}
-		c.heading = 0
+		c.heading, c.steps = 0, 0
 		c.probe(t, s, p, 1/stride)
 	default:
 		c.move(t, s, cruising, float64(c.limit), c.reason)
@@ -194,7 +200,18 @@ func (c *concurrency) search(t Targets, s Sample, p point) {
 	}
 	c.capacity = max(low.throughput, high.throughput, 1e-3)
 	c.latency = low.inFlight / max(low.throughput, c.capacity/stride/2)
+	doubted := c.doubted
+	c.doubted = false
 	switch e := elasticity(low, high); {
+	case e < unrewarded && c.heading == 0 && !doubted:
+		// A further step would cost half the throughput if this is noise, so come
+		// down only a little and look again soon.
+		before := high.inFlight
+		c.restFor = 0
+		c.settle(t, s, knee(low, high))
+		if c.doubted = float64(c.limit) < before-0.5; c.doubted {
+			c.rest = 0
+		}
 	case e > rewarded && c.heading >= 0:
 		c.probe(t, s, high, c.nextStride())
 		c.heading = 1
@@ -207,7 +224,7 @@ func (c *concurrency) search(t Targets, s Sample, p point) {
 }
 
 func (c *concurrency) nextStride() float64 {
-	if c.heading != 0 {
+	if c.steps++; c.steps > 1 {
 		return longStride
 	}
 	return stride
@@ -218,7 +235,9 @@ func (c *concurrency) nextStride() float64 {
 func (c *concurrency) settle(t Targets, s Sample, knee float64) {
 	c.restFor = min(max(2*c.restFor, 10*c.stage.seconds), 60*c.stage.seconds)
 	c.rest = c.restFor
-	c.move(t, s, cruising, max(knee*headroom, knee+0.75), c.saturation())
+	// Where latencies scatter, the knee is less certain and a queue is less felt.
+	margin := headroom + 0.3*min(c.stage.spread(), 1)
+	c.move(t, s, cruising, max(knee*margin, knee+0.75), c.saturation())
 }
 
 // stage measures the throughput under one limit.

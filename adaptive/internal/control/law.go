@@ -59,6 +59,8 @@ type Queue struct {
 type Decision struct {
 	Threshold       float64 // calls a second; +Inf is open
 	ThresholdReason Reason  // of the last change
+	// Burst is the size of the window that spreads a lowered threshold evenly.
+	Burst int
 
 	Limit       int // calls in flight; 0 is none
 	LimitReason Reason
@@ -117,6 +119,7 @@ func (l *Law) Decide(t Targets) Decision {
 	return Decision{
 		Threshold:       l.threshold.value(),
 		ThresholdReason: l.threshold.reason,
+		Burst:           l.threshold.burst(),
 		Limit:           l.concurrency.limit,
 		LimitReason:     l.concurrency.reason,
 		Queue:           l.concurrency.queue(t),

@@ -55,19 +55,21 @@ func (o *onset) step(now *tally, inFlight float64) (found suspicion, ok bool) {
 		copy(rung.at[:], rung.at[1:])
 		rung.at[marks-1] = o.total
 		rung.count++
-		if rung.count < marks || ok {
+		if rung.count <= marks/2 || ok {
 			continue
 		}
-		early, late := rung.at[2].since(&rung.at[0]), rung.at[4].since(&rung.at[2])
-		if found, ok = pilingUp(&early, &late, inFlight); !ok {
-			found, ok = timingOut(&late, inFlight)
+		late := rung.at[4].since(&rung.at[2])
+		if found, ok = timingOut(&late, inFlight); !ok && rung.count >= marks {
+			early := rung.at[2].since(&rung.at[0])
+			found, ok = pilingUp(&early, &late, inFlight)
 		}
 	}
 	return found, ok
 }
 
 func pilingUp(early, late *tally, inFlight float64) (suspicion, bool) {
-	if min(early.done(), late.done(), early.timed, late.timed) < fewestCompletions {
+	// A span much shorter than a call cannot show what the pile does to calls.
+	if min(early.done(), late.done(), early.timed, late.timed) < fewestCompletions || late.seconds < 0.4*late.meanLatency() {
 		return suspicion{}, false
 	}
 	before, after := max(early.inFlight(), 1), late.inFlight()
@@ -92,7 +94,7 @@ func pilingUp(early, late *tally, inFlight float64) (suspicion, bool) {
 		throughput:  late.throughput(),
 		completions: late.done(),
 		start:       late.throughput() * late.meanLatency(),
-		everyone:    late.typicalLatency()-early.typicalLatency() >= rise,
+		everyone:    late.typicalLatency() > min(early.typicalLatency()+rise, 0.75*late.meanLatency()),
 	}, true
 }
 

@@ -34,6 +34,7 @@ type threshold struct {
 	span      tally // since the last step
 	cpu       float64
 	wasBroken bool
+	demand    float64 // calls offered a second
 	peak      float64 // recent best throughput
 	seed      float64 // admitted rate when the threshold engaged
 
@@ -62,6 +63,18 @@ func (h *threshold) value() float64 {
 		return h.rate
 	}
 	return h.base()
+}
+
+// burst returns how many calls may pass together under a lowered threshold. When
+// demand is far above it, every window fills at once, so the window is small to
+// spare the service the clumps. Otherwise it is big enough not to refuse calls
+// just for arriving together. It never lasts under 10 ms, nor over a second.
+func (h *threshold) burst() int {
+	calls := 24.0
+	if !h.trailing && h.demand > 1.3*h.value() {
+		calls = 4
+	}
+	return int(min(max(min(calls, h.value()), h.value()/100, 1), math.MaxInt32))
 }
 
 // pressed reports whether the threshold is down and has not begun to recover.
@@ -108,6 +121,7 @@ func (h *threshold) step(t Targets, s Sample, now tally, reflex *concurrency) {
 		return
 	}
 	h.peak = max(h.span.throughput(), h.peak*math.Exp(-h.span.seconds))
+	h.demand = h.span.offered() / h.span.seconds
 	if s.BreakerOpen {
 		h.holdLow()
 	} else {
@@ -176,7 +190,7 @@ func (h *threshold) current() float64 {
 }
 
 func (h *threshold) follow(a advice, reflex *concurrency) {
-	demand := h.span.offered() / h.span.seconds
+	demand := h.demand
 	if h.value() >= h.base() {
 		h.seed = min(h.base(), h.span.arrived/h.span.seconds)
 	}

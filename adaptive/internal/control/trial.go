@@ -51,6 +51,8 @@ func (c *concurrency) try(t Targets, s Sample, now *tally) {
 	}
 	p, ok := c.stage.measure(c.limit, s, now, coarse)
 	switch {
+	case c.phase == lowering && c.trial.noFaster(&c.stage):
+		c.acquit(c.stage.meanLatency())
 	case !ok:
 	case p.inFlight < 0.7*float64(c.limit):
 		c.lift(CauseCalm) // it was a burst, and it has passed
@@ -59,6 +61,12 @@ func (c *concurrency) try(t Targets, s Sample, now *tally) {
 	default:
 		c.confirm(t, s, p)
 	}
+}
+
+// noFaster reports whether calls under the tentative limit take as long as those
+// in the pile did, which ends a needless trial a whole call's time sooner.
+func (t *trial) noFaster(m *stage) bool {
+	return min(m.timed, t.drain.timed) >= 16 && m.lost() == 0 && m.typicalLatency() > 0.9*t.drain.typicalLatency()
 }
 
 // drain measures throughput while the pile goes down. Behind a bottleneck it
@@ -75,7 +83,7 @@ func (c *concurrency) drain(s Sample, now *tally) {
 		}
 	}
 	if s.InFlight <= c.limit {
-		c.phase, c.stage = lowering, stage{unsettled: float64(c.limit) / 2}
+		c.phase, c.stage = lowering, stage{unsettled: float64(c.limit)}
 		c.last = point{d.inFlight(), d.throughput()}
 	}
 }
@@ -96,7 +104,7 @@ func (c *concurrency) test(t Targets, s Sample, p point) {
 	if e < 0 && c.trial.everyone && c.wait.overloaded() {
 		// Fewer calls inside finished more. That needs no second opinion.
 		c.convict()
-		c.heading = -1
+		c.heading, c.steps = -1, 1
 		c.probe(t, s, p, 1/longStride)
 		return
 	}
@@ -126,7 +134,7 @@ func (c *concurrency) confirm(t Targets, s Sample, p point) {
 
 // convict ends a trial that found a bottleneck.
 func (c *concurrency) convict() {
-	c.trial.alarms, c.restFor, c.rest, c.heading = 0, 0, 0, 0
+	c.trial.alarms, c.restFor, c.rest, c.heading, c.steps = 0, 0, 0, 0, 0
 	c.shedding = c.wait.overloaded()
 }
 
