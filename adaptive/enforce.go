@@ -72,30 +72,37 @@ func (g *Guard) enforceThreshold(p *plan, d control.Decision) {
 			p.base.SetRate(now, rate.Count, rate.Per)
 		}
 		e.base = rate
-		g.reserve(&g.live.baseReserve, rate)
+		// While everybody fits, room kept for some would only refuse others.
+		if s := g.steering; s != nil && s.decision.Offered <= rate.PerSecond() || g.rt.closed.Load() {
+			rate.Count = 0
+		}
+		if g.steering != nil {
+			publish(&g.live.baseReserve, g.steering.demand.Reserve(rate.Count, rate.Per.Seconds()))
+		}
 	}
 
 	throttled := threshold < rest
 	if throttled {
 		count := max(d.Burst, 1)
-		rate := limiter.Rate{Count: count, Per: time.Duration(float64(count) / threshold * float64(time.Second))}
+		rate := limiter.Rate{Count: count, Per: time.Duration(min(max(float64(count)/threshold*float64(time.Second), 1), 1<<62))}
+		var reserve [sampler.Classes]int
+		if g.steering != nil {
+			rate.Count, reserve = g.steering.demand.Overdraft(count, rate.Per.Seconds())
+		}
 		if g.live.throttle == nil {
 			g.live.throttle = window.New(rate.Count, rate.Per)
 		} else if rate != e.throttle {
 			g.live.throttle.SetRate(now, rate.Count, rate.Per)
 		}
 		e.throttle = rate
-		g.reserve(&g.live.throttleReserve, rate)
+		publish(&g.live.throttleReserve, reserve)
 	}
 	g.live.throttled.Store(throttled)
 	g.track(KindThreshold, &e.threshold, threshold, rest, d.ThresholdReason)
 }
 
-func (g *Guard) reserve(published *[sampler.Classes]atomic.Int32, r limiter.Rate) {
-	if g.steering == nil {
-		return
-	}
-	for class, n := range g.steering.demand.Reserve(r.Count, r.Per.Seconds()) {
+func publish(published *[sampler.Classes]atomic.Int32, reserve [sampler.Classes]int) {
+	for class, n := range reserve {
 		published[class].Store(int32(min(n, math.MaxInt32)))
 	}
 }

@@ -20,6 +20,7 @@ const (
 type errorSignal struct {
 	steps [errorSteps]tally // the last second, oldest first
 	fresh tally             // since the last cut, for thin traffic
+	wary  float64           // seconds for which the last cut still slows the rise
 	usual float64           // share of failures in calm
 	// excused is a share that throttling failed to lower, or 0.
 	excused float64
@@ -41,7 +42,7 @@ func (e *errorSignal) advise(step *tally, throttling bool) advice {
 		}
 	}
 	if e.markRate > 0 && e.futile(step) {
-		e.fresh = tally{}
+		e.fresh, e.wary = tally{}, 0
 		return advice{room: math.Inf(1), reason: Reason{Cause: CauseFutile}}
 	}
 	e.fresh.add(step, 1)
@@ -55,7 +56,7 @@ func (e *errorSignal) advise(step *tally, throttling bool) advice {
 	}
 	if calls >= 10 && exceeds(failures, calls, min(limit, 0.97), z) {
 		reason := Reason{CauseErrors, failures / calls, limit}
-		e.fresh = tally{}
+		e.fresh, e.wary = tally{}, 2
 		if e.markRate == 0 {
 			e.markRate, e.markShare = judged(&second)/second.seconds, share
 		}
@@ -69,6 +70,9 @@ func (e *errorSignal) advise(step *tally, throttling bool) advice {
 	}
 	if throttling && second.overloaded >= 2 && share > floor+0.01 {
 		return advice{room: 1 + firstRise/2}
+	}
+	if e.wary -= step.seconds; e.wary > 0 {
+		return advice{room: 1 + 2*firstRise}
 	}
 	return noAdvice
 }

@@ -70,7 +70,7 @@ func (c *concurrency) queue(t Targets) Queue {
 	}
 	// Forty departures are enough for a high priority that takes most of the
 	// capacity to find a slot 99 times in 100. Newest first, few wait that long.
-	wait := max(c.latency, min(40/c.capacity, deepBacklog))
+	wait := max(c.latency, min(40/c.capacity, longBacklog))
 	if t.Latency > 0 {
 		wait = min(wait, t.Latency.Seconds()/2)
 	}

@@ -47,18 +47,47 @@ func (d *Demand) Step(offered *[sampler.Classes]float64, seconds float64) {
 }
 
 // Reserve returns how much of a window, of count calls in the given seconds,
-// each class must leave to those above it. Their steady demand takes the room
-// that their own old calls give up, so only its scatter and its growth need a
-// reserve.
+// each class must leave to those above it.
 func (d *Demand) Reserve(count int, seconds float64) (reserve [sampler.Classes]int) {
 	var recent, lasting float64
 	for class := sampler.Classes - 1; class >= 0; class-- {
-		if above := max(recent, lasting) * seconds; above > 0.05 && d.lasting[class].rate > 0 {
-			growth := max(recent-lasting, 0) * min(seconds, 1)
-			reserve[class] = int(min(0.2*above+3*math.Sqrt(above)+growth, 0.6*float64(count)))
-		}
+		reserve[class] = int(min(cushion(recent, lasting, seconds), 0.6*float64(count)))
 		recent += d.recent[class].rate
 		lasting += d.lasting[class].rate
 	}
 	return reserve
+}
+
+// Overdraft is Reserve for a window that is too small to set room aside in. The
+// window grows to the returned size instead. The class in which the threshold
+// runs out may fill it only to count, those above it further, and those below
+// it get in only when it is empty.
+func (d *Demand) Overdraft(count int, seconds float64) (size int, reserve [sampler.Classes]int) {
+	var recent, lasting float64
+	size = count
+	for class := sampler.Classes - 1; class >= 0; class-- {
+		if recent*seconds > float64(count) {
+			reserve[class] = size - 1
+			continue
+		}
+		// A class without traffic makes no room for those above it.
+		if d.lasting[class].rate > 0.01 {
+			size = count + int(math.Ceil(cushion(recent, lasting, seconds)))
+		}
+		reserve[class] = size - count
+		recent += d.recent[class].rate
+		lasting += d.lasting[class].rate
+	}
+	return size, reserve
+}
+
+// cushion is the room that calls at these rates need in a window of the given
+// seconds. Steady demand takes the room that its own old calls give up, so only
+// its scatter and its growth need any.
+func cushion(recent, lasting, seconds float64) float64 {
+	calls := max(recent, lasting) * seconds
+	if max(recent, lasting) < 0.01 {
+		return 0
+	}
+	return 0.2*calls + 3*math.Sqrt(calls) + max(recent-lasting, 0)*min(seconds, 1)
 }

@@ -71,7 +71,7 @@ func (h *threshold) value() float64 {
 // just for arriving together. It never lasts under 10 ms, nor over a second.
 func (h *threshold) burst() int {
 	calls := 24.0
-	if !h.trailing && h.demand > 1.3*h.value() {
+	if h.demand > 1.3*h.value() {
 		calls = 4
 	}
 	return int(min(max(min(calls, h.value()), h.value()/100, 1), math.MaxInt32))

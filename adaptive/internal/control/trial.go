@@ -77,7 +77,7 @@ func (c *concurrency) drain(s Sample, now *tally) {
 	if float64(s.InFlight) > c.trial.pile/3 {
 		expected := c.trial.throughput * d.seconds
 		noise := math.Sqrt(1/c.trial.completions + 1/expected)
-		if d.done() > expected*(1.25+2*noise) {
+		if d.done() > max(expected*(1.25+2*noise), 0.4*c.trial.arrivals*d.seconds) {
 			c.lift(CauseCalm)
 			return
 		}
