@@ -1,0 +1,198 @@
+package rules
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"go.yaml.in/yaml/v4"
+	"go.yaml.in/yaml/v4/plugin/loaderlimits"
+	"go.yaml.in/yaml/v4/plugin/tabindent"
+)
+
+const (
+	// With every alias written out, a file may have this many keys and values,
+	// and this much text.
+	maxNodes    = 2_000_000
+	maxExpanded = 4 * MaxBytes
+	// Settings nest six deep.
+	maxDepth = 64
+)
+
+// compose returns the one document in data, or reports why not and returns nil.
+func (d *document) compose(data []byte) *yaml.Node {
+	if len(data) > MaxBytes {
+		d.report(d.root, fmt.Sprintf("the file is larger than the limit of %d MiB", MaxBytes>>20))
+		return nil
+	}
+	var top *yaml.Node
+	loader, err := yaml.NewLoader(bytes.NewReader(data),
+		yaml.WithPlugin(loaderlimits.New(loaderlimits.DepthValue(maxDepth))), yaml.WithPlugin(tabindent.New()))
+	for err == nil {
+		var next yaml.Node
+		if err = loader.Load(&next); err != nil || len(next.Content) == 0 || isNull(next.Content[0]) {
+			continue
+		}
+		if top != nil {
+			d.report(&place{line: next.Line, column: next.Column}, `a second YAML document begins here: want one, without "---" inside it`)
+			return nil
+		}
+		top = next.Content[0]
+	}
+	switch {
+	case !errors.Is(err, io.EOF):
+		d.syntaxError(err)
+	case top == nil:
+		d.report(d.root, fmt.Sprintf(`the file is empty: want at least "version: %d"`, Version))
+	case !(extents{}).of(top).allowed():
+		d.report(d.root, fmt.Sprintf("with its aliases written out, the file is past the limit of %d keys and values or %d MiB",
+			maxNodes, maxExpanded>>20))
+	default:
+		return top
+	}
+	return nil
+}
+
+func (d *document) syntaxError(err error) {
+	at, message := &place{}, err.Error()
+	if syntax, ok := errors.AsType[*yaml.LoadError](err); ok {
+		at.line, at.column, message = syntax.Mark.Line, syntax.Mark.Column, syntax.Message
+		if syntax.ContextMsg != "" && syntax.ContextMark.Line > 0 {
+			message += fmt.Sprintf(" (%s from line %d)", syntax.ContextMsg, syntax.ContextMark.Line)
+		}
+	}
+	d.report(at, fmt.Sprintf("not valid YAML: %.300s", message))
+}
+
+// extent is the size of a node with its aliases written out.
+type extent struct{ nodes, bytes int }
+
+func (e extent) allowed() bool { return e.nodes <= maxNodes && e.bytes <= maxExpanded }
+
+// extents remembers anchored nodes, so that measuring visits each node once.
+type extents map[*yaml.Node]extent
+
+func (known extents) of(n *yaml.Node) extent {
+	n = resolve(n)
+	if n.Anchor != "" {
+		if e, ok := known[n]; ok {
+			return e
+		}
+		known[n] = extent{nodes: maxNodes + 1} // a node that holds itself has no end
+	}
+	total := extent{1, len(n.Value)}
+	for _, child := range n.Content {
+		e := known.of(child)
+		if total = (extent{total.nodes + e.nodes, total.bytes + e.bytes}); !total.allowed() {
+			break
+		}
+	}
+	if n.Anchor != "" {
+		known[n] = total
+	}
+	return total
+}
+
+func resolve(n *yaml.Node) *yaml.Node {
+	if n.Kind == yaml.AliasNode {
+		return n.Alias
+	}
+	return n
+}
+
+func isNull(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.ShortTag() == "!!null" }
+
+// describe names what was found, for a message.
+func describe(n *yaml.Node) string {
+	switch {
+	case n.Kind == yaml.MappingNode:
+		return "a mapping"
+	case n.Kind == yaml.SequenceNode:
+		return "a list"
+	case isNull(n):
+		return "nothing"
+	}
+	return fmt.Sprintf("%.80q", n.Value)
+}
+
+// at returns the place below p where n was written.
+func (p *place) at(n *yaml.Node, label string) *place {
+	return &place{parent: p, label: label, line: n.Line, column: n.Column}
+}
+
+// pair is one entry of a mapping.
+type pair struct {
+	key   string
+	value *yaml.Node
+	place *place
+}
+
+// pairs returns a mapping's entries, with those that "<<" merges into it. Keys
+// that are equal after fold count as one.
+func (d *document) pairs(n *yaml.Node, at *place, fold func(string) string) []pair {
+	type origin struct{ mapping, line int }
+	var (
+		all      []pair
+		seen     = map[string]origin{}
+		mappings int
+		gather   func(*yaml.Node)
+	)
+	gather = func(n *yaml.Node) {
+		if n.Kind != yaml.MappingNode {
+			d.refuse(at, `want a mapping of "key: value" lines, found `+describe(n))
+			return
+		}
+		mappings++
+		var merged []*yaml.Node
+		for i := 0; i+1 < len(n.Content); i += 2 {
+			key, value := resolve(n.Content[i]), resolve(n.Content[i+1])
+			here, id := at.at(n.Content[i], key.Value), fold(key.Value)
+			switch first, repeated := seen[id]; {
+			case key.Kind != yaml.ScalarNode:
+				d.report(here, "want a name as the key, found "+describe(key))
+			case key.ShortTag() == "!!merge" && value.Kind == yaml.SequenceNode:
+				merged = append(merged, value.Content...)
+			case key.ShortTag() == "!!merge":
+				merged = append(merged, value)
+			case !repeated:
+				seen[id] = origin{mappings, here.line}
+				all = append(all, pair{key.Value, value, here})
+			case first.mapping == mappings:
+				d.report(here, fmt.Sprintf("already set on line %d", first.line))
+			}
+		}
+		for _, source := range merged {
+			gather(resolve(source))
+		}
+	}
+	if !isNull(n) {
+		gather(n)
+	}
+	return all
+}
+
+// header checks the format version and returns the other entries of the file.
+// It is not ok if they must not be read as this version.
+func (d *document) header(top *yaml.Node) (settings []pair, ok bool) {
+	versioned := false
+	for _, p := range d.pairs(top, d.root, foldKey) {
+		switch {
+		case foldKey(p.key) == "version":
+			versioned = true
+			if n, err := parseCount(strings.TrimSpace(p.value.Value)); err != nil || n != Version {
+				d.report(p.place, fmt.Sprintf("want %d, the format that this release reads; found %s", Version, describe(p.value)))
+				if n > Version {
+					return nil, false
+				}
+			}
+		case p.key != "$schema" && !strings.HasPrefix(strings.ToLower(p.key), "x-"):
+			settings = append(settings, p)
+		}
+	}
+	if !versioned && !d.root.unread {
+		d.report(d.root.at(top, "version"), fmt.Sprintf(`missing: begin the file with "version: %d"`, Version))
+	}
+	return settings, true
+}

@@ -1,0 +1,110 @@
+package rules
+
+import (
+	_ "embed" // for the schema
+	"io"
+	"log/slog"
+	"os"
+	"reflect"
+	"strconv"
+
+	"github.com/spillway-go/spillway/adaptive"
+)
+
+// Version is the format that this package reads and writes.
+const Version = 1
+
+// MaxBytes is the size of the largest rule file.
+const MaxBytes = 8 << 20
+
+//go:embed rules.schema.json
+var schema string
+
+// Schema returns the JSON Schema of a rule file, for editors.
+func Schema() string { return schema }
+
+// Parse lays the rules in data over base, which it does not change, and
+// validates the result. The name stands for the file in the error, an [*Error].
+// Stores are left to [Check], [adaptive.New] or a reload.
+func Parse(name string, data []byte, base adaptive.Config) (adaptive.Config, error) {
+	return parse(name, data, base).result()
+}
+
+// Load is [Parse] for the file at path.
+func Load(path string, base adaptive.Config) (adaptive.Config, error) {
+	data, err := readFile(path)
+	if err != nil {
+		return adaptive.Config{}, err
+	}
+	return Parse(path, data, base)
+}
+
+// Check is [Load] that also reports each quota which base.Stores cannot serve.
+// It finds out by opening the quota and closing it again, so give it stores
+// whose clients are closed if nothing may be contacted.
+func Check(path string, base adaptive.Config) (adaptive.Config, error) {
+	data, err := readFile(path)
+	if err != nil {
+		return adaptive.Config{}, err
+	}
+	d := parse(path, data, base)
+	trial, err := adaptive.New(adaptive.Config{Stores: base.Stores, Logger: slog.New(slog.DiscardHandler)})
+	if err != nil {
+		return adaptive.Config{}, err
+	}
+	defer trial.Close()
+	// One at a time, so that a mistake elsewhere in the file hides none of these.
+	for name, policy := range d.config.Guards {
+		for i, quota := range policy.Quotas {
+			alone := adaptive.Config{Guards: map[string]adaptive.Policy{name: {Quotas: []adaptive.Quota{quota}}}}
+			if quota.Store == "" || alone.Validate() != nil {
+				continue
+			}
+			for _, fault := range fieldErrors(trial.Reload(alone, "")) {
+				d.blame([]string{"Guards", entry(name), "Quotas", entry(strconv.Itoa(i)), "Store"}, fault.Err)
+			}
+		}
+	}
+	return d.result()
+}
+
+// readFile reads just enough of an oversized file for parse to refuse it.
+func readFile(path string) ([]byte, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	return io.ReadAll(io.LimitReader(f, MaxBytes+1))
+}
+
+// document is a rule file as far as it could be read.
+type document struct {
+	config  adaptive.Config
+	root    *place
+	err     Error
+	layouts layouts
+}
+
+func parse(name string, data []byte, base adaptive.Config) *document {
+	d := &document{root: &place{}, err: Error{File: name}, layouts: layouts{}}
+	top := d.compose(data)
+	if top == nil {
+		return d
+	}
+	d.root.line, d.root.column = top.Line, top.Column
+	settings, ok := d.header(top)
+	if ok {
+		d.config = base
+		d.fields(settings, reflect.ValueOf(&d.config).Elem(), d.root)
+		d.blameAll(d.config.Validate())
+	}
+	return d
+}
+
+func (d *document) result() (adaptive.Config, error) {
+	if len(d.err.Problems) > 0 {
+		return adaptive.Config{}, d.err.sorted()
+	}
+	return d.config, nil
+}
