@@ -1,0 +1,81 @@
+package httpguard
+
+import (
+	"errors"
+	"io"
+	"math"
+	"net"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+)
+
+func hasBody(r *http.Request) bool { return r.Body != nil && r.Body != http.NoBody }
+
+// replayable reports whether sending r again, after an attempt that ended with
+// err, can do no harm. The methods and headers are those that net/http replays.
+func replayable(r *http.Request, err error) bool {
+	if hasBody(r) && r.GetBody == nil {
+		return false
+	}
+	switch r.Method {
+	case "", http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodTrace:
+		return true
+	}
+	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" {
+		return true
+	}
+	return r.Header.Get("Idempotency-Key") != "" || r.Header.Get("X-Idempotency-Key") != ""
+}
+
+// retryCause returns how an attempt failed, or nil if it did not.
+func retryCause(response *http.Response, err error) error {
+	if err != nil {
+		return err
+	}
+	if err = errorOf(response.StatusCode); err == nil {
+		return nil
+	}
+	return &pauseError{err, retryAfter(response.Header)}
+}
+
+// pauseError is a status with the pause that its response asked for.
+type pauseError struct {
+	error
+	pause time.Duration
+}
+
+func (e *pauseError) Unwrap() error             { return e.error }
+func (e *pauseError) RetryAfter() time.Duration { return e.pause }
+
+// retryAfter reads whole seconds or a date, and returns 0 for anything else.
+func retryAfter(header http.Header) time.Duration {
+	value := strings.TrimSpace(header.Get("Retry-After"))
+	if n, err := strconv.ParseUint(value, 10, 64); err == nil || errors.Is(err, strconv.ErrRange) {
+		return time.Duration(min(n, math.MaxInt32)) * time.Second
+	}
+	until, err := http.ParseTime(value)
+	if err != nil {
+		return 0
+	}
+	// The server's own clock is the one to subtract.
+	now, err := http.ParseTime(header.Get("Date"))
+	if err != nil {
+		now = time.Now()
+	}
+	return max(until.Sub(now), 0)
+}
+
+// discard drops a response, which may be nil. Reading a short body to its end
+// saves the connection.
+func discard(response *http.Response) {
+	if response == nil {
+		return
+	}
+	stalled := time.AfterFunc(bodyGrace, func() { _ = response.Body.Close() })
+	_, _ = io.CopyN(io.Discard, response.Body, shortBody)
+	if stalled.Stop() {
+		_ = response.Body.Close()
+	}
+}
