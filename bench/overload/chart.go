@@ -100,11 +100,12 @@ func (c *canvas) bar(column, y int, r row) {
 // chart draws each guard's goodput in each of the groups.
 func chart(groups []group) string {
 	const title, top = "Goodput in percent: requests answered in time", 66
-	columns := guardNames()
+	columns := slices.DeleteFunc(guards(), func(g guard) bool { return g.name == metricsName })
+	column := func(name string) int { return slices.IndexFunc(columns, func(g guard) bool { return g.name == name }) }
 
 	var body canvas
 	body.text(margin, 34, "title", title)
-	for i, g := range guards() {
+	for i, g := range columns {
 		body.text(columnX(i), top, "column", g.label)
 	}
 	y := top
@@ -120,7 +121,9 @@ func chart(groups []group) string {
 		y += rowHeight
 		body.text(margin, y, "", caption(g.Scenario.Name))
 		for _, r := range g.rows {
-			body.bar(slices.Index(columns, r.guard.name), y, r)
+			if i := column(r.guard.name); i >= 0 {
+				body.bar(i, y, r)
+			}
 		}
 	}
 	bottom := y + 12
@@ -132,6 +135,6 @@ func chart(groups []group) string {
 	fmt.Fprintf(&svg, `<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" viewBox="0 0 %[1]d %[2]d" role="img"><title>%s</title>`+"\n", width, height, title)
 	svg.WriteString(chartStyle)
 	svg.rect(1, 1, float64(width-2), height-2, "card")
-	svg.rect(columnX(slices.Index(columns, spillwayName))-7, top-18, columnWidth+3, bottom-top+18, "band")
+	svg.rect(columnX(column(spillwayName))-7, top-18, columnWidth+3, bottom-top+18, "band")
 	return svg.String() + body.String() + "</svg>\n"
 }

@@ -20,7 +20,10 @@ import (
 	"github.com/spillway-go/spillway/internal/storm"
 )
 
-const spillwayName = "spillway"
+const (
+	spillwayName = "spillway"
+	metricsName  = "spillway-metrics" // runs only when named, and is not charted
+)
 
 // A guard is one way to protect the server. Whatever protect starts lasts as
 // long as the server's process.
@@ -38,6 +41,7 @@ func guards() []guard {
 		{"vegas", "Vegas port", peer(vegasPort)},
 		{"go-zero", "go-zero", peer(goZero)},
 		{"aegis", "aegis", peer(aegis)},
+		{metricsName, "Spillway, scraped", spillway},
 	}
 }
 
@@ -48,7 +52,8 @@ func guardNames() (names []string) {
 	return names
 }
 
-func isPeer(name string) bool { return name != spillwayName && name != storm.Unguarded }
+func isOurs(name string) bool { return name == spillwayName || name == metricsName }
+func isPeer(name string) bool { return !isOurs(name) && name != storm.Unguarded }
 
 // serve is the server's process.
 func serve(spec storm.Spec) error {

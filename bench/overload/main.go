@@ -200,7 +200,7 @@ func pickGuards(list string) ([]string, error) {
 	for _, name := range splitNames(list) {
 		before := len(picked)
 		for _, g := range guards() {
-			if name == g.name || name == "all" || name == "peers" && isPeer(g.name) {
+			if name == g.name || name == "all" && g.name != metricsName || name == "peers" && isPeer(g.name) {
 				picked = append(picked, g.name)
 			}
 		}

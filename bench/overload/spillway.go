@@ -7,8 +7,11 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+
 	"github.com/spillway-go/spillway/adaptive"
 	"github.com/spillway-go/spillway/adaptive/httpguard"
+	"github.com/spillway-go/spillway/adaptive/metrics"
 	"github.com/spillway-go/spillway/degrade"
 	"github.com/spillway-go/spillway/internal/storm"
 )
@@ -24,6 +27,9 @@ func spillway(spec storm.Spec, work http.Handler) (http.Handler, error) {
 	rt, err := adaptive.New(config)
 	if err != nil {
 		return nil, err
+	}
+	if spec.Guard == metricsName {
+		go scrape(rt)
 	}
 
 	var requests httpguard.Config
@@ -49,6 +55,17 @@ func spillway(spec storm.Spec, work http.Handler) (http.Handler, error) {
 		return split(protect("api"), protect("bystander")), nil
 	}
 	return protect("api"), nil
+}
+
+// scrape gathers the runtime's metrics each second, more often than Prometheus would.
+func scrape(rt *adaptive.Runtime) {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(metrics.NewCollector(rt))
+	for range time.Tick(time.Second) {
+		if _, err := registry.Gather(); err != nil {
+			log.Fatal(err)
+		}
+	}
 }
 
 // trace turns on the log of every decision, and adds the guard's state and its

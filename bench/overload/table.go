@@ -46,7 +46,7 @@ func writeSection(b *strings.Builder, groups []group) {
 		}
 		for _, r := range g.rows {
 			var verdict []string
-			if r.guard.name == spillwayName {
+			if isOurs(r.guard.name) {
 				switch misses, of := g.misses(r); {
 				case of == 0:
 					verdict = []string{"no target"}
@@ -61,7 +61,7 @@ func writeSection(b *strings.Builder, groups []group) {
 			if r.Failed > 0 {
 				verdict = append(verdict, fmt.Sprintf("%.2g%% errors", r.Failed))
 			}
-			cells = append(cells, append(g.cells(r), strings.Join(append(verdict, r.doubts()...), "; ")))
+			cells = append(cells, append(g.cells(r), strings.Join(append(verdict, g.doubts(r)...), "; ")))
 		}
 	}
 	writeMarkdown(b, cells)
@@ -69,7 +69,7 @@ func writeSection(b *strings.Builder, groups []group) {
 		b.WriteString(variants.String() + "\n")
 	}
 	if judged > 0 {
-		fmt.Fprintf(b, "Spillway meets its targets in %d of %d scenarios.\n\n", passed, judged)
+		fmt.Fprintf(b, "Spillway meets its targets in %d of %d rows.\n\n", passed, judged)
 	}
 }
 

@@ -140,8 +140,9 @@ func (g group) misses(r row) (misses []string, of int) {
 }
 
 // doubts returns the reasons to measure r again.
-func (r row) doubts() []string {
+func (g group) doubts(r row) []string {
 	return slices.DeleteFunc([]string{
+		when(g.Scenario.Starved(min(r.CapacityBefore, r.CapacityAfter), g.Cores), "machine was busy"),
 		when(r.LagP99 > maxLag, "generator lagged"),
 		when(r.Unsent > 0, "generator could not connect"),
 		when(math.Abs(r.CapacityAfter/r.CapacityBefore-1) > maxDrift, "capacity drifted"),

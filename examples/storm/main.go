@@ -83,6 +83,9 @@ func demonstrate() error {
 		return errors.Join(err, ctx.Err())
 	}
 	fmt.Printf("It can answer %.0f a second. For %v it is sent %g times that.\nCallers give up after %v.\n", capacity, rig.Storm, s.Storm, storm.GiveUp)
+	if s.Starved(capacity, rig.Cores) {
+		fmt.Println("Other programs are using the CPU, so the figures below will be rough.")
+	}
 
 	screen := screen{out: os.Stdout, color: wantsColor(os.Stdout), peak: capacity * s.Storm}
 	rig.OnTick = screen.tick

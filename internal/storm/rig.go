@@ -43,12 +43,7 @@ func NewRig() *Rig {
 	}
 }
 
-func (r *Rig) cores(s Scenario) int {
-	if s.Cores > 0 {
-		return min(s.Cores, r.Cores)
-	}
-	return r.Cores
-}
+func (r *Rig) cores(s Scenario) int { return s.usableCores(r.Cores) }
 
 // Capacity returns the requests a second that the unguarded server completes in
 // a closed loop, at the cost they have in the storm. It is zero for a scenario

@@ -128,6 +128,24 @@ func Find(name string) (Scenario, error) {
 // CPUBound reports whether capacity depends on how fast the machine is just now.
 func (s Scenario) CPUBound() bool { return s.Work.CPU > 0 }
 
+// Starved reports whether a capacity is so far below what the work allows that
+// other programs must have had the CPU. The server's low priority makes it the
+// first to lose, and figures measured then mean little.
+func (s Scenario) Starved(capacity float64, cores int) bool {
+	const overhead = ms / 5 // a generous cost for one request's HTTP, at both ends
+	if !s.CPUBound() || s.Work.Alloc > 0 {
+		return false
+	}
+	return capacity*(s.Work.CPU+overhead).Seconds() < 0.7*float64(s.usableCores(cores))
+}
+
+func (s Scenario) usableCores(available int) int {
+	if s.Cores > 0 {
+		return min(s.Cores, available)
+	}
+	return available
+}
+
 // Protected names the requests that should not suffer from the storm, or is
 // empty if all are alike.
 func (s Scenario) Protected() string {
