@@ -17,6 +17,7 @@ type call struct {
 	class  int // see classOf
 	ticket breaker.Ticket
 	quota  QuotaStatus
+	spared bool // by a quota in a dry run of its own
 }
 
 // classOf ranks a call among the others: by priority, and within a priority
@@ -54,8 +55,7 @@ func (g *Guard) AcquireFor(ctx context.Context, req Request) (p Permit, v Verdic
 		raw := req.Path
 		req.Path = cleanPath(raw)
 		if r := findRoute(c.plan.routes, req.Method, req.Path); r != nil {
-			// A router may read "/a/../healthz" otherwise than we do.
-			if v.Exempt = r.Exempt && len(raw)-len(req.Path) <= 1; v.Exempt {
+			if v.Exempt = r.Exempt && r.pattern.plainly(raw, req.Path); v.Exempt {
 				return p, v, nil
 			}
 			r.fill(&req, &v)
@@ -94,12 +94,15 @@ func (g *Guard) admit(ctx context.Context, c *call, req *Request, p *Permit) err
 	refusal := g.check(ctx, c, req)
 	if refusal != nil {
 		c.ticket.Done(breaker.NoVerdict)
-		if !c.plan.DryRun {
+		// A reload that starts a dry run also empties the queue.
+		if !c.plan.DryRun && (refusal.Reason != ReasonConcurrency || !g.plan.Load().DryRun) {
 			g.refused[refusal.Reason][c.class].Add(1)
 			noteRefusal(ctx)
 			return refusal
 		}
 		g.dryCounts[refusal.Reason][c.class].Add(1)
+	} else if c.spared {
+		g.dryCounts[ReasonQuota][c.class].Add(1)
 	}
 	p.guard, p.start, p.ticket, p.slot = g, c.now, c.ticket, refusal == nil
 	p.call = g.traffic.Begin(c.class)
@@ -161,7 +164,7 @@ func (g *Guard) enter(ctx context.Context, c *call) *Rejection {
 		if c.plan.Rate.Per <= shedRetryAfter {
 			return &g.rejections.plain[ReasonThreshold]
 		}
-		return g.rejections.get(g, ReasonThreshold, "", max(base.RetryAfter(now, 1), shedRetryAfter))
+		return g.rejections.get(g, ReasonThreshold, "", max(base.RetryAfter(now, 1+int(g.live.baseReserve[c.class].Load())), shedRetryAfter))
 	}
 	var refusal *Rejection
 	throttled := g.live.throttled.Load() && !c.ticket.Probe()
@@ -171,6 +174,8 @@ func (g *Guard) enter(ctx context.Context, c *call) *Rejection {
 		refusal = &g.rejections.plain[ReasonConcurrency]
 	} else if g.slots.Allow() {
 		return nil
+	} else if c.plan.DryRun {
+		refusal = &g.rejections.plain[ReasonConcurrency]
 	} else if refusal = g.waitForSlot(ctx, c); refusal == nil {
 		return nil
 	}

@@ -24,13 +24,13 @@ type rules struct {
 // Nothing in force changes before commit.
 type compiler struct {
 	stores  map[string]limiter.Store
-	kept    map[limiter.Shared]bool
+	kept    map[*allowance]bool // old ones whose shared limit lives on
 	opened  []limiter.Shared
 	changes []func()
 }
 
 func (c *compiler) compile(guards map[string]Policy, old map[string]*rules) (map[string]*rules, error) {
-	c.kept = map[limiter.Shared]bool{}
+	c.kept = map[*allowance]bool{}
 	root := checker{problems: new([]error)}
 	compiled := make(map[string]*rules, len(guards))
 	for _, name := range slices.Sorted(maps.Keys(guards)) {
@@ -51,9 +51,6 @@ func (c *compiler) compile(guards map[string]Policy, old map[string]*rules) (map
 		compiled[name] = r
 	}
 	if err := errors.Join(*root.problems...); err != nil {
-		for _, shared := range c.opened {
-			_ = shared.Close() // it was never used
-		}
 		return nil, err
 	}
 	return compiled, nil
@@ -67,12 +64,12 @@ func (c *compiler) commit() {
 }
 
 // closeShared closes the cluster-wide limits of the given rules, but for those kept.
-func closeShared(compiled map[string]*rules, kept map[limiter.Shared]bool) error {
+func closeShared(compiled map[string]*rules, kept map[*allowance]bool) error {
 	var errs []error
 	for _, r := range compiled {
 		for _, q := range r.quotas {
 			for _, a := range q.all {
-				if a.shared != nil && !kept[a.shared] {
+				if a.shared != nil && !kept[a] {
 					errs = append(errs, a.shared.Close())
 				}
 			}
@@ -137,7 +134,7 @@ func (c *compiler) allowance(name string, q Quota, key keySpec, rate limiter.Rat
 		err = fmt.Errorf("no store named %.80q was given; there are %q", q.Store, slices.Sorted(maps.Keys(c.stores)))
 	case rate == limiter.Unlimited():
 	case q.Store != "" && old.shared != nil && old.store == a.store && old.config == a.config:
-		a.shared, c.kept[old.shared] = old.shared, true
+		a.shared, c.kept[old] = old.shared, true
 	case q.Store != "":
 		if a.shared, err = store.Open(a.config); err == nil {
 			c.opened = append(c.opened, a.shared)
@@ -145,7 +142,7 @@ func (c *compiler) allowance(name string, q Quota, key keySpec, rate limiter.Rat
 	case old.local != nil && old.key == a.key && old.config.Algorithm == q.Algorithm && old.config.MaxKeys == q.MaxKeys:
 		a.local = old.local
 		if old.config != a.config {
-			// Validation made a table from the same settings, so this cannot fail.
+			// These check nothing that Validate has not.
 			c.changes = append(c.changes, func() { _, _ = a.local.SetRate(rate), a.local.SetBurst(local.Burst) })
 		}
 	default:
@@ -157,7 +154,7 @@ func (c *compiler) allowance(name string, q Quota, key keySpec, rate limiter.Rat
 // keyedConfig describes the table for one of q's rates.
 func (q Quota) keyedConfig(r limiter.Rate) limiter.KeyedConfig {
 	config := limiter.KeyedConfig{Rate: r, Burst: q.Burst, Algorithm: q.Algorithm, MaxKeys: q.MaxKeys}
-	if q.Burst > 0 && r != q.Rate && q.Rate.PerSecond() > 0 {
+	if q.Burst > 0 && r != q.Rate && q.Rate.PerSecond() > 0 && q.Rate != limiter.Unlimited() {
 		scaled := math.Round(float64(q.Burst) * r.PerSecond() / q.Rate.PerSecond())
 		config.Burst = int(min(max(scaled, 1), math.MaxInt32))
 	}

@@ -19,7 +19,9 @@ func Do[T any](ctx context.Context, g *Guard, fn func(context.Context) (T, error
 		p, err := g.Acquire(ctx)
 		if err != nil {
 			if cause == nil {
-				cause = err
+				if cause = err; ctx.Err() == context.Canceled {
+					return value, cause
+				}
 			}
 			break
 		}

@@ -28,19 +28,26 @@ func (rt *Runtime) ForceLevel(level degrade.Level, d time.Duration) error {
 	if err := checkForce(d); err != nil {
 		return err
 	}
-	l := &rt.levels
+	if !rt.levels.force(rt, level, d) {
+		return errClosed
+	}
+	return nil
+}
+
+// force starts or ends an override. After Close nothing would end one, so it
+// then refuses to start any.
+func (l *levels) force(rt *Runtime, level degrade.Level, d time.Duration) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if d > 0 && rt.closed.Load() {
+		return false
+	}
 	l.forced, l.forcedUntil = level, 0
-	lowest := degrade.Background
 	if d > 0 {
 		l.forcedUntil = rt.now() + d
-		l.set(rt, level, "forced")
-		lowest += degrade.Priority(max(level, degrade.Light) - degrade.Light)
 	}
-	rt.lowestClass.Store(int32(classOf(lowest, true)))
-	rt.loop.nudge()
-	return nil
+	l.publish(rt, 0, degrade.None, nil)
+	return true
 }
 
 // ForceBreaker holds the named guard's breaker [breaker.Open] or
@@ -63,14 +70,18 @@ func (rt *Runtime) ForceBreaker(name string, direction Direction, state breaker.
 		g.forcedUntil.Store(0)
 		b.Reset()
 		return nil
-	case state == breaker.Open:
-		b.ForceOpen()
-	case state == breaker.Closed:
-		b.ForceClose()
-	default:
+	case rt.closed.Load():
+		return errClosed
+	case state != breaker.Open && state != breaker.Closed:
 		return fmt.Errorf("adaptive: a breaker can be forced open or closed, not %v", state)
 	}
+	// The deadline goes first, or that of an earlier override could end this one.
 	g.forcedUntil.Store(int64(rt.now() + d))
+	if state == breaker.Open {
+		b.ForceOpen()
+	} else {
+		b.ForceClose()
+	}
 	rt.wake(g)
 	return nil
 }

@@ -51,7 +51,8 @@ type Guard struct {
 
 	children   sync.Map // of *Guard, by key
 	childCount atomic.Int32
-	unnamed    bool // counted in Runtime.unnamed
+	unnamed    bool        // counted in Runtime.unnamed
+	held       atomic.Bool // handed out by name, and so never dropped
 
 	lastCall    atomic.Int64 // when the loop last saw one
 	forcedUntil atomic.Int64 // when an override of the breaker ends, or 0
@@ -125,7 +126,7 @@ func (g *Guard) For(key string) *Guard {
 }
 
 // follow puts the guard under new rules and keeps what it has learned and spent.
-// The caller holds Runtime.mu.
+// The caller holds Runtime.mu, and calls configureBreaker once it has let go.
 func (g *Guard) follow(r *rules) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -142,9 +143,12 @@ func (g *Guard) follow(r *rules) {
 		Latency:        r.LatencyObjective,
 		MinConcurrency: r.MinConcurrency,
 		Inbound:        g.direction == Inbound,
-		DryRun:         next.DryRun,
+		DryRun:         next.DryRun || r.Static,
 	}
-	if g.direction == Inbound && !r.Static && !g.rt.closed.Load() {
+	if r.Static || g.rt.closed.Load() {
+		g.live.fastCall.Store(0)
+		g.live.typicalCall.Store(0)
+	} else if g.direction == Inbound {
 		next.backlog = g.rt.process.openBacklog(g.rt)
 	}
 	if !next.Rate.IsZero() {
@@ -153,14 +157,29 @@ func (g *Guard) follow(r *rules) {
 		}
 	}
 	if r.Breaker != nil || g.direction == Outbound && !r.NoBreaker {
-		next.breaker = g.configureBreaker(old.breaker, r.Breaker)
+		if next.breaker = old.breaker; next.breaker == nil {
+			next.breaker, _ = breaker.New(g.breakerConfig(r.Breaker)) // validated
+		}
+	} else {
+		g.forcedUntil.Store(0)
 	}
 	g.plan.Store(next)
 	g.enforce(next, g.decide(next))
 }
 
-// configureBreaker takes a validated configuration, or nil for the default.
-func (g *Guard) configureBreaker(b *breaker.Breaker, given *breaker.Config) *breaker.Breaker {
+// configureBreaker brings a breaker that follow has kept up to date. That may run
+// the user's callback, so no lock is held, and of racing reloads the last to
+// finish leaves the latest settings.
+func (g *Guard) configureBreaker() {
+	var done *plan
+	for p := g.plan.Load(); p != done && p.breaker != nil; p = g.plan.Load() {
+		_ = p.breaker.Configure(g.breakerConfig(p.Breaker)) // validated
+		done = p
+	}
+}
+
+// breakerConfig takes the policy's settings, or nil for the default.
+func (g *Guard) breakerConfig(given *breaker.Config) breaker.Config {
 	var config breaker.Config
 	if given != nil {
 		config = *given
@@ -172,10 +191,5 @@ func (g *Guard) configureBreaker(b *breaker.Breaker, given *breaker.Config) *bre
 			theirs(e)
 		}
 	}
-	if b == nil {
-		b, _ = breaker.New(config)
-	} else {
-		_ = b.Configure(config)
-	}
-	return b
+	return config
 }

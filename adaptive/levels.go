@@ -100,7 +100,6 @@ func (l *levels) configure(c Config) {
 		f.config = degrade.FeatureConfig{}
 	}
 	for name, config := range c.Features {
-		config.DependsOn = slices.Clone(config.DependsOn)
 		l.feature(name).config = config
 	}
 }
@@ -109,15 +108,25 @@ func (l *levels) step(rt *Runtime, elapsed time.Duration, p pressure) {
 	down := l.brokenDependencies(rt)
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	level, cause := l.ladder.Step(elapsed, p.level()), "pressure"
+	l.publish(rt, elapsed, p.level(), down)
+}
+
+// publish advances the level and the features. The caller holds l.mu.
+func (l *levels) publish(rt *Runtime, elapsed time.Duration, pressure degrade.Level, down map[string]bool) {
+	level, cause := l.ladder.Step(elapsed, pressure), "pressure"
 	if level < l.level {
 		cause = "calm"
 	}
+	lowest := degrade.Background
 	if rt.now() < l.forcedUntil {
 		level, cause = l.forced, "forced"
+		lowest += degrade.Priority(max(level, degrade.Light) - degrade.Light)
 	} else {
 		l.forcedUntil = 0
-		rt.lowestClass.Store(0)
+	}
+	// Every call reads it, so a needless store would cost them all a cache miss.
+	if class := int32(classOf(lowest, true)); class != rt.lowestClass.Load() {
+		rt.lowestClass.Store(class)
 	}
 	l.set(rt, level, cause)
 

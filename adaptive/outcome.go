@@ -84,13 +84,14 @@ func isRefusal(err error) bool {
 
 // classify judges a non-nil error by the policy.
 func (p *plan) classify(err error) Outcome {
-	switch {
-	case isRefusal(err):
+	if isRefusal(err) {
 		return NoVerdict
-	case p.Classify == nil:
-		return Classify(err)
 	}
-	if outcome := p.Classify(err); int(outcome) < sampler.Outcomes {
+	classify := p.Classify
+	if classify == nil {
+		classify = Classify
+	}
+	if outcome := classify(err); int(outcome) < sampler.Outcomes {
 		return outcome
 	}
 	return Failure

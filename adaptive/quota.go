@@ -89,20 +89,17 @@ func (g *Guard) charge(ctx context.Context, c *call, req *Request, quotas []*quo
 	if a.shared != nil {
 		c.now = g.rt.now() // the store's time is not the call's latency
 	}
-	dry := q.dryRun || c.plan.DryRun
-	if !dry && (!d.Allowed || c.quota.Name == "" || d.Remaining < c.quota.Remaining) {
-		c.quota = QuotaStatus{q.name, a.rate, d.Remaining, d.Reset, d.RetryAfter}
+	if !d.Allowed && q.dryRun {
+		q.counts.wouldRefuse.Add(1)
+		c.spared = true
+		return g.charge(ctx, c, req, quotas[1:])
 	}
+	status := QuotaStatus{q.name, a.rate, d.Remaining, d.Reset, d.RetryAfter}
 	if !d.Allowed {
-		if dry {
-			q.counts.wouldRefuse.Add(1)
-		} else {
-			q.counts.refused.Add(1)
-		}
-		if q.dryRun && !c.plan.DryRun {
-			return g.charge(ctx, c, req, quotas[1:])
-		}
-		return g.rejections.get(g, ReasonQuota, q.name, d.RetryAfter)
+		return g.overQuota(ctx, c, req, quotas, status)
+	}
+	if !q.dryRun && !c.plan.DryRun && (c.quota.Name == "" || d.Remaining < c.quota.Remaining) {
+		c.quota = status
 	}
 
 	admitted := false
@@ -114,6 +111,36 @@ func (g *Guard) charge(ctx context.Context, c *call, req *Request, quotas []*quo
 	refusal := g.charge(ctx, c, req, quotas[1:])
 	admitted = refusal == nil
 	return refusal
+}
+
+// overQuota refuses a call that the first of the quotas has no room for. It
+// answers for whichever of them has the longest wait, so that a caller who waits
+// that long gets in. Stores are not asked: a refusal is not worth a round trip.
+func (g *Guard) overQuota(ctx context.Context, c *call, req *Request, quotas []*quota, status QuotaStatus) *Rejection {
+	binding := quotas[0]
+	var buf [keyBytes]byte
+	for _, q := range quotas[1:] {
+		if q.dryRun || q.standard.store != "" || !q.applies(req) {
+			continue
+		}
+		key, first := q.key.encode(ctx, buf[:0], req)
+		a := q.allowanceFor(key[:first], req.Tier)
+		if a.local == nil || a.take(ctx, key, 0).Remaining >= req.cost() {
+			continue
+		}
+		if d := a.take(ctx, key, req.cost()); d.Allowed {
+			a.refund(key, d)
+		} else if d.RetryAfter > status.RetryAfter {
+			binding, status = q, QuotaStatus{q.name, a.rate, d.Remaining, d.Reset, d.RetryAfter}
+		}
+	}
+	if c.plan.DryRun {
+		binding.counts.wouldRefuse.Add(1)
+	} else {
+		binding.counts.refused.Add(1)
+		c.quota = status
+	}
+	return g.rejections.get(g, ReasonQuota, status.Name, status.RetryAfter)
 }
 
 func (r *Request) cost() int {

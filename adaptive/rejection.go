@@ -52,7 +52,7 @@ type Rejection struct {
 	Guard  string
 	Reason Reason
 	Quota  string // the quota's name, for [ReasonQuota]
-	// RetryAfter is when to come back, rounded up by at most an eighth.
+	// RetryAfter is when to come back, rounded up to a millisecond or by at most an eighth.
 	RetryAfter time.Duration
 }
 

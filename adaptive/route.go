@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"net/url"
 	"path"
 	"slices"
 	"strings"
@@ -14,6 +15,7 @@ type pattern struct {
 	method   string
 	segments []string // "" stands for any one segment
 	subtree  bool
+	slashed  bool // written with a final "/{$}"
 }
 
 func parsePattern(text string) (pattern, error) {
@@ -31,6 +33,7 @@ func parsePattern(text string) (pattern, error) {
 		wild := strings.HasPrefix(segment, "{") && strings.HasSuffix(segment, "}")
 		switch rest := segment == "" || wild && strings.HasSuffix(segment, "...}"); {
 		case last && segment == "{$}":
+			p.slashed = true
 		case last && rest:
 			p.subtree = true
 		case rest, segment == "{$}", segment == ".", segment == "..":
@@ -40,6 +43,9 @@ func parsePattern(text string) (pattern, error) {
 		case strings.ContainsAny(segment, "{}*"):
 			return p, errors.New(`a wildcard is a whole segment, "{name}", and a final "/" matches everything below`)
 		default:
+			if decoded, err := url.PathUnescape(segment); err == nil && !strings.Contains(decoded, "/") {
+				segment = decoded
+			}
 			p.segments = append(p.segments, segment)
 		}
 	}
@@ -72,6 +78,13 @@ func (p *pattern) matches(method, path string) bool {
 		}
 	}
 	return p.subtree || rest == ""
+}
+
+// plainly reports whether a path that matches once cleaned does so as it was
+// sent. A router may send "/a/../healthz" or "/healthz/" to another handler,
+// which must not share the exemption of "/healthz".
+func (p *pattern) plainly(raw, clean string) bool {
+	return raw == clean || (p.subtree || p.slashed) && strings.TrimSuffix(raw, "/") == clean
 }
 
 // compare orders the more specific pattern first: by the leftmost segment in

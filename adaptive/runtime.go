@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"errors"
 	"log/slog"
+	"maps"
+	"math"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -52,16 +54,28 @@ type guardID struct {
 // New starts a runtime, or returns the errors of [Config.Validate].
 // Call [Runtime.Close] when done with it.
 func New(config Config) (*Runtime, error) {
+	rt, err := newRuntime(config)
+	if err == nil {
+		rt.start()
+	}
+	return rt, err
+}
+
+// newRuntime returns a runtime that has read no signal and has no goroutine yet.
+func newRuntime(config Config) (*Runtime, error) {
 	rt := &Runtime{origin: time.Now()}
-	rt.config = Config{Stores: config.Stores, Logger: cmp.Or(config.Logger, slog.Default())}
+	rt.config = Config{Stores: maps.Clone(config.Stores), Logger: cmp.Or(config.Logger, slog.Default())}
 	rt.process.init()
 	rt.events.init(rt.config.Logger)
-	if err := rt.apply(config); err != nil {
+	if err := rt.apply(config, func() {}); err != nil {
 		return nil, err
 	}
+	return rt, nil
+}
+
+func (rt *Runtime) start() {
 	rt.events.start()
 	rt.startLoop()
-	return rt, nil
 }
 
 func (rt *Runtime) now() time.Duration { return time.Since(rt.origin) }
@@ -86,12 +100,14 @@ func (rt *Runtime) find(name string, direction Direction) *Guard {
 }
 
 func (rt *Runtime) guard(name string, direction Direction) *Guard {
-	if g := rt.find(name, direction); g != nil {
+	if g := rt.find(name, direction); g != nil && g.held.Load() {
 		return g
 	}
 	rt.mu.Lock()
 	defer rt.mu.Unlock()
-	return rt.register(name, direction, nil)
+	g := rt.register(name, direction, nil)
+	g.held.Store(true)
+	return g
 }
 
 // cleanName makes a name fit for a label or a log.
@@ -144,17 +160,22 @@ func (rt *Runtime) dropIdleChildren(since time.Duration) {
 	for parent := range rt.allGuards {
 		parent.children.Range(func(key, value any) bool {
 			g := value.(*Guard)
-			if g.parent != parent || g.childCount.Load() > 0 || time.Duration(g.lastCall.Load()) > since {
+			if !g.idle(since) {
 				return true
 			}
 			parent.children.Delete(key)
 			parent.childCount.Add(-1)
-			if rt.guards.CompareAndDelete(guardID{g.name, g.direction}, g) && g.unnamed {
+			if !g.held.Load() && rt.guards.CompareAndDelete(guardID{g.name, g.direction}, g) && g.unnamed {
 				rt.unnamed--
 			}
 			return true
 		})
 	}
+}
+
+func (g *Guard) idle(since time.Duration) bool {
+	return time.Duration(g.lastCall.Load()) <= since && g.childCount.Load() == 0 &&
+		g.forcedUntil.Load() == 0 && g.slots.Stats().InFlight == 0
 }
 
 func (rt *Runtime) allGuards(yield func(*Guard) bool) {
@@ -173,6 +194,8 @@ func (rt *Runtime) rulesFor(g *Guard) *rules {
 // Close stops the control loop and every goroutine, and leaves the stores'
 // clusters; it does not close their clients. Guards go on working as if their
 // policies were [Policy.Static], so calls under way at shutdown are not harmed.
+// Overrides end, and features stay as they are. Do not call Close from a
+// breaker's OnChange or from the logger, which it waits for.
 func (rt *Runtime) Close() error {
 	rt.mu.Lock()
 	first := !rt.closed.Swap(true)
@@ -182,12 +205,13 @@ func (rt *Runtime) Close() error {
 	}
 	rt.stopLoop()
 	rt.mu.Lock()
-	for g := range rt.allGuards {
-		g.follow(rt.rulesFor(g))
-	}
-	rt.lowestClass.Store(0)
-	err := errors.Join(rt.process.close(), closeShared(rt.rules, nil))
+	guards, compiled := rt.followRules(), rt.rules
 	rt.mu.Unlock()
+	rt.levels.force(rt, 0, 0)
+	for _, g := range guards {
+		g.expireForcedBreaker(math.MaxInt64)
+	}
+	err := errors.Join(rt.process.close(), closeShared(compiled, nil))
 	rt.events.stop()
 	return err
 }

@@ -212,7 +212,7 @@ func (rt *Runtime) Stats() Stats {
 		s.Guards[i] = g.Stats()
 	}
 	for _, name := range slices.Sorted(maps.Keys(compiled)) {
-		for _, q := range compiled[name].quotas {
+		for _, q := range slices.SortedFunc(slices.Values(compiled[name].quotas), func(a, b *quota) int { return cmp.Compare(a.name, b.name) }) {
 			s.Quotas = append(s.Quotas, q.stats(name, s.DryRun || compiled[name].DryRun))
 		}
 	}

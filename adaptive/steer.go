@@ -58,7 +58,8 @@ func (g *Guard) steer(r *round) bool {
 	if g.direction == Inbound {
 		r.pressure.add(plan, &s.decision)
 	}
-	keep := active || !s.decision.AtRest || s.summary != sampler.Summary{} || g.forcedUntil.Load() != 0
+	// Calls that end long after the last one began must be sampled when they do.
+	keep := active || !s.decision.AtRest || s.totals.InFlight() > 0 || s.summary != sampler.Summary{} || g.forcedUntil.Load() != 0
 	g.mu.Unlock()
 
 	if dead && b != nil {

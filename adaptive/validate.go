@@ -127,7 +127,7 @@ func (p Policy) check(c checker) {
 	c.at("TenantKey").add(err)
 	tier, err := parseKey(p.TierKey)
 	c.at("TierKey").add(err)
-	c.want(len(tier) <= 1, "TierKey", "a single part, such as header:X-Tier")
+	c.want(len(tier) == 0 || len(tier) == 1 && tier[0].kind != kindAddress, "TierKey", "a single part other than address, such as header:X-Tier")
 
 	c.want(len(p.Routes) <= maxRoutes, "Routes", fmt.Sprintf("at most %d", maxRoutes))
 	shapes := map[string]bool{}
@@ -136,7 +136,9 @@ func (p Policy) check(c checker) {
 		pattern, err := parsePattern(r.Match)
 		at.at("Match").add(err)
 		at.want(err != nil || !shapes[pattern.shape()], "Match", "different from every earlier route")
-		shapes[pattern.shape()] = err == nil
+		if err == nil {
+			shapes[pattern.shape()] = true
+		}
 		at.want(r.Cost >= 0, "Cost", "0 or more")
 		at.want(r.Priority >= degrade.Background && r.Priority <= degrade.Critical, "Priority", "from background to critical")
 	}
@@ -168,21 +170,25 @@ func (q Quota) check(c checker) {
 	}
 	c.want(q.Burst >= 0, "Burst", "0 or more")
 	c.want(q.MaxKeys >= 0, "MaxKeys", "0 or more")
+	_, unknown := q.Algorithm.MarshalText()
+	c.at("Algorithm").add(unknown)
+	bucket := q.Algorithm == limiter.AlgTokenBucket || q.Algorithm == limiter.AlgLeakyBucket
+	c.want(q.Burst <= 0 || bucket || unknown != nil, "Burst", "left out unless the algorithm is a token or leaky bucket")
 	c.want(q.Store != "" || !q.Leased, "Leased", "false without a store")
 	c.want(q.Store != "" || q.OnFailure == 0, "OnFailure", "left out without a store")
-	_, unknown := q.OnFailure.MarshalText()
+	_, unknown = q.OnFailure.MarshalText()
 	c.at("OnFailure").add(unknown)
 	c.want(err != nil || len(q.Overrides) == 0 || len(key) > 0, "Overrides", "empty without a key")
 
-	q.checkRate(c.at("Rate"), q.Rate)
+	c.at("Rate").requiredRate(q.Rate)
 	for _, tier := range slices.Sorted(maps.Keys(q.Tiers)) {
 		c.key("Tiers", tier).name(tier)
-		q.checkRate(c.key("Tiers", tier), q.Tiers[tier])
+		c.key("Tiers", tier).requiredRate(q.Tiers[tier])
 	}
 	seen := map[string]bool{}
 	for _, value := range slices.Sorted(maps.Keys(q.Overrides)) {
 		at := c.key("Overrides", value)
-		q.checkRate(at, q.Overrides[value])
+		at.requiredRate(q.Overrides[value])
 		if len(key) == 0 {
 			continue
 		}
@@ -195,14 +201,10 @@ func (q Quota) check(c checker) {
 	}
 }
 
-func (q Quota) checkRate(c checker, r limiter.Rate) {
-	switch err := r.Validate(); {
-	case r.IsZero():
+func (c checker) requiredRate(r limiter.Rate) {
+	if r.IsZero() {
 		c.add(errors.New("must be set, such as 100/min"))
-	case err != nil:
-		c.add(err)
-	case r != limiter.Unlimited() && q.Burst >= 0 && q.MaxKeys >= 0:
-		_, err := limiter.NewKeyed(q.keyedConfig(r))
-		c.add(err)
+	} else {
+		c.add(r.Validate())
 	}
 }

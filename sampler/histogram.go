@@ -69,7 +69,7 @@ func (h *Histogram) Count() (total uint64) {
 // Quantile estimates the duration that a share q of the counts stay under.
 // It is 0 for an empty histogram.
 func (h *Histogram) Quantile(q float64) time.Duration {
-	rank := q * float64(h.Count())
+	rank := min(max(q, 0), 1) * float64(h.Count())
 	for i, count := range &h.Counts {
 		n := float64(count)
 		if n > 0 && rank <= n {
