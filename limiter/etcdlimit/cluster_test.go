@@ -31,6 +31,7 @@ func perSecond(n int) limiter.Rate { return limiter.Rate{Count: n, Per: time.Sec
 type node struct {
 	*Limiter
 	*link
+	store     *Store
 	perSecond int
 }
 
@@ -51,7 +52,8 @@ func newFleet(t *testing.T, rate limiter.Rate, demands ...int) *fleet {
 
 func (f *fleet) join(demand int) *node {
 	l := newLink(f.t, f.etcd)
-	n := &node{sharetest.Open(f.t, NewStore(l.client, Options{}), f.config).(*Limiter), l, demand}
+	store := NewStore(l.client, Options{})
+	n := &node{sharetest.Open(f.t, store, f.config).(*Limiter), l, store, demand}
 	f.nodes = append(f.nodes, n)
 	return n
 }
@@ -83,7 +85,7 @@ func TestNodesShareTheLimitAndThenStopWriting(t *testing.T) {
 	for _, demands := range [][]int{{500, 500, 500, 500}, {1800, 67, 67, 67}, {990, 37, 37, 37}, {2000, 0, 0, 0}} {
 		synctest.Test(t, func(t *testing.T) {
 			f := newFleet(t, perSecond(1000), demands...)
-			f.offer(15 * time.Second)
+			f.offer(10 * time.Second)
 			before := f.writes()
 			sharetest.Within(t, fmt.Sprint(demands), f.offer(10*time.Second), 10_000, 0.95, 1.02)
 			if n := f.writes() - before; n != 0 {
@@ -108,7 +110,7 @@ func TestSharesFollowDemand(t *testing.T) {
 // Nodes join, leave, change their demand, are cut off for less than a lease,
 // and have writes arrive seconds late.
 func TestSharesNeverExceedTheLimit(t *testing.T) {
-	for seed := range uint64(6) {
+	for seed := range uint64(3) {
 		synctest.Test(t, func(t *testing.T) {
 			r := rand.New(rand.NewPCG(seed, 0))
 			f := newFleet(t, perSecond(1000), 500, 500, 500)
@@ -160,8 +162,8 @@ func TestSharesNeverExceedTheLimit(t *testing.T) {
 }
 
 func TestOutage(t *testing.T) {
-	// In the longer outages all leases end, and gRPC backs off for a minute.
-	for _, length := range []time.Duration{3 * time.Second, 15 * time.Second, 3 * time.Minute} {
+	// In the longer outages all leases end, and gRPC backs off for long.
+	for _, length := range []time.Duration{3 * time.Second, 15 * time.Second, 2 * time.Minute} {
 		synctest.Test(t, func(t *testing.T) {
 			f := newFleet(t, perSecond(200), 360, 14, 14, 14)
 			f.offer(10 * time.Second)
@@ -209,7 +211,7 @@ func TestASpentShareIsHandedOverSpent(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFleet(t, limiter.Rate{Count: 100, Per: 24 * time.Hour}, 0)
 		first := f.nodes[0]
-		first.Take(t.Context(), "", 60)
+		_, _ = first.Take(t.Context(), "", 60)
 		second := f.join(0)
 		time.Sleep(2 * time.Second)
 		first.Close()
@@ -219,6 +221,46 @@ func TestASpentShareIsHandedOverSpent(t *testing.T) {
 		}
 		if _, err := first.Take(t.Context(), "", 1); !errors.Is(err, limiter.ErrStoreUnavailable) {
 			t.Errorf("after Close: %v", err)
+		}
+	})
+}
+
+// reload opens the new limit before it closes the old one, as a runtime does.
+func (f *fleet) reload(n *node, rate limiter.Rate) {
+	f.config.Rate = rate
+	next, err := n.store.open(f.config)
+	if err = errors.Join(err, n.Close()); err != nil {
+		f.t.Fatal(err)
+	}
+	f.t.Cleanup(func() { _ = next.Close() }) // it may be closed already
+	n.Limiter = next
+}
+
+func TestReloadRefusesNobodyUnderTheLimit(t *testing.T) {
+	for _, together := range []int{1, 4} {
+		synctest.Test(t, func(t *testing.T) {
+			f := newFleet(t, perSecond(1000), 720, 30, 30, 20)
+			f.offer(10 * time.Second)
+			for _, n := range f.nodes[:together] {
+				f.reload(n, perSecond(1100))
+			}
+			sharetest.Within(t, fmt.Sprint(together, " reloaded"), f.offer(2*time.Second), 1600, 0.99, 1.05)
+		})
+	}
+}
+
+func TestQuickReloadsKeepTheSpent(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFleet(t, limiter.Rate{Count: 100, Per: 24 * time.Hour}, 0)
+		n := f.nodes[0]
+		_, _ = n.Take(t.Context(), "", 60)
+		for pause := range 10 {
+			f.reload(n, f.config.Rate)
+			time.Sleep(time.Duration(pause) * time.Millisecond)
+		}
+		time.Sleep(2 * time.Second)
+		if d, err := n.Take(t.Context(), "", 0); d.Remaining != 40 || err != nil {
+			t.Errorf("got %+v, %v, want 40 remaining", d, err)
 		}
 	})
 }

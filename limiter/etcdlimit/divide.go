@@ -1,6 +1,7 @@
 package etcdlimit
 
 import (
+	"cmp"
 	"time"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
@@ -29,12 +30,14 @@ const (
 	// reserve is divided equally whatever the demand. Idle nodes waste it, so
 	// it is small.
 	reserve = 0.02
+	// A share that would grow by less than one part in minGain is not worth a write.
+	minGain = 100
 )
 
 // load starts a view from all the records of the limit.
 func (m *member) load(kvs []*mvccpb.KeyValue) error {
 	m.view = view{}
-	var newest record
+	var lastToLeave record
 	for _, kv := range kvs {
 		r, err := decode(kv)
 		if err != nil {
@@ -42,14 +45,13 @@ func (m *member) load(kvs []*mvccpb.KeyValue) error {
 		}
 		if !r.Left {
 			m.view[string(kv.Key)] = r
-		}
-		if r.revision > newest.revision {
-			newest = r
+		} else if r.revision > lastToLeave.revision {
+			lastToLeave = r
 		}
 	}
-	// What older records gave up has been claimed since.
-	if newest.Left {
-		m.noteFreed(newest.Spent)
+	// A part that nobody has reserved is as the last node to leave left it.
+	if _, reserved, _ := m.view.others(m.key); reserved < whole-whole/minGain {
+		m.noteFreed(lastToLeave.Spent)
 	}
 	return nil
 }
@@ -88,6 +90,9 @@ func (m *member) noteFreed(spent float64) {
 	m.refills = max(m.refills, m.now()+m.config.TimeFor(min(spent, float64(m.config.Burst))))
 }
 
+// freedSpent returns how spent the free parts are now.
+func (m *member) freedSpent() float64 { return m.config.Earned(max(0, m.refills-m.now())) }
+
 // plan returns the record that the node should have, and whether that is worth
 // a write.
 func (m *member) plan() (next record, needed bool) {
@@ -95,10 +100,11 @@ func (m *member) plan() (next record, needed bool) {
 	next.Load = m.demand.Load()
 	next.Share = int64(whole * share.Portion(next.Load, load+next.Load, nodes+1, reserve))
 	if m.status.Settling() {
-		next.Share = min(next.Share, max(m.bucket.size(), whole/int64(max(nodes+1, m.status.Nodes()))))
+		equal := whole / int64(max(nodes+1, m.status.Nodes()))
+		next.Share = min(next.Share, cmp.Or(m.bucket.size(), equal))
 	}
 	inTheWay := next.Share < m.mine.Share && reserved+m.mine.Share > whole
-	gains := next.Share > m.mine.Share+m.mine.Share/100
+	gains := next.Share > m.mine.Share+m.mine.Share/minGain
 	return next, m.mine.revision == 0 || next.Load != m.mine.Load || inTheWay || gains
 }
 
@@ -121,7 +127,7 @@ func (m *member) claim() {
 	}
 	nodes, reserved, _ := m.view.others(m.key)
 	free := max(0, min(m.mine.Share, whole-reserved))
-	spent := m.config.Earned(max(0, m.refills-now))
+	spent := m.freedSpent()
 	if m.assumed {
 		m.assumed = false
 		m.bucket.shrink(now, free)
@@ -134,7 +140,7 @@ func (m *member) claim() {
 		m.status.SetNodes(nodes + 1)
 	}
 	if size := m.bucket.size(); size > 0 {
-		m.store.memory.Note(m.config.Name, share.Standing{Share: float64(size) / whole, Nodes: m.status.Nodes()})
+		m.store.memory.Note(m.config.Name, share.Standing{Share: float64(size) / whole, Nodes: m.status.Nodes(), Load: m.mine.Load})
 		m.markReady()
 	}
 }

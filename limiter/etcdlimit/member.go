@@ -34,6 +34,7 @@ type member struct {
 	writes   [2]time.Duration // when the last two ended, oldest first
 
 	view    view
+	loaded  int64         // the revision at which view was last read whole
 	mine    record        // the last write; its revision is zero until a session has made one
 	assumed bool          // no record stands behind the share in use
 	givenUp float64       // how spent a part is that no write has handed over yet
@@ -46,6 +47,7 @@ func newMember(l *Limiter, s *Store, ttl time.Duration) *member {
 	m.writes = [2]time.Duration{-writeSpan, -writeSpan}
 	standing := s.memory.Recall(&l.config)
 	l.status.SetNodes(standing.Nodes)
+	l.demand.Seed(standing.Load)
 	l.bucket.grow(0, int64(standing.Share*whole), 0)
 	return m
 }
@@ -94,6 +96,7 @@ func (m *member) session(ctx context.Context) error {
 	if err := m.load(snapshot.Kvs); err != nil {
 		return err
 	}
+	m.loaded = snapshot.Header.Revision
 	changes := m.store.client.Watch(ctx, m.prefix, clientv3.WithPrefix(), clientv3.WithRev(snapshot.Header.Revision+1))
 	stuck.Stop()
 
@@ -196,9 +199,10 @@ func (m *member) leave() error {
 	healthy := m.status.Err() == nil
 	m.status.Close()
 	m.markReady()
-	last := record{Left: true, Spent: m.giveUp(0)}
-	if m.lease == clientv3.NoLease {
-		return nil
+	unclaimed := m.assumed || m.bucket.size() == 0
+	spent := m.giveUp(0)
+	if m.writes[1] < 0 {
+		return nil // it never wrote a record
 	}
 	timeout := callTimeout
 	if !healthy {
@@ -206,14 +210,33 @@ func (m *member) leave() error {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
-	lease, err := m.store.client.Grant(ctx, seconds(min(m.config.TimeFor(last.Spent), maxLeaseTTL)))
-	if err == nil {
-		_, err = m.store.client.Put(ctx, m.key, last.encode(), clientv3.WithLease(lease.ID))
-	}
-	if err != nil {
+	if err := m.writeLast(ctx, spent, unclaimed); err != nil {
 		return fmt.Errorf("etcdlimit: the share of %.80q stays reserved until its lease ends: %s", m.config.Name, share.Scrub(err))
 	}
 	return nil
+}
+
+func (m *member) writeLast(ctx context.Context, spent float64, unclaimed bool) error {
+	if unclaimed {
+		// This record will hide older ones, so it passes on what they say,
+		// including those that the watch has not brought yet.
+		missed, err := m.store.client.Get(ctx, m.prefix, clientv3.WithPrefix())
+		if err != nil {
+			return err
+		}
+		for _, kv := range missed.Kvs {
+			if r, err := decode(kv); err == nil && r.revision > m.loaded {
+				m.noteFreed(r.Spent)
+			}
+		}
+		spent = max(spent, m.freedSpent())
+	}
+	lease, err := m.store.client.Grant(ctx, seconds(min(m.config.TimeFor(spent), maxLeaseTTL)))
+	if err != nil {
+		return err
+	}
+	_, err = m.store.client.Put(ctx, m.key, record{Left: true, Spent: spent}.encode(), clientv3.WithLease(lease.ID))
+	return err
 }
 
 func seconds(d time.Duration) int64 { return max(1, int64(math.Ceil(d.Seconds()))) }

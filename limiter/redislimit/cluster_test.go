@@ -124,10 +124,10 @@ func TestFailurePolicy(t *testing.T) {
 	for _, algorithm := range algorithms {
 		bubble(t, "no fresh burst with "+algorithm.String(), func(t *testing.T) {
 			l, net := one(t, b, limiter.SharedConfig{Rate: perHour(10), Algorithm: algorithm})
-			l.Take(t.Context(), "k", 3)
+			_, _ = l.Take(t.Context(), "k", 3)
 			d, _ := l.Take(t.Context(), "k", 2)
 			l.Refund("k", d)
-			l.Take(t.Context(), "k", 3)
+			_, _ = l.Take(t.Context(), "k", 3)
 			net.refused.Store(true)
 			time.Sleep(2 * time.Second)
 			d, _ = l.Take(t.Context(), "k", 4)

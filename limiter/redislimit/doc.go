@@ -1,5 +1,5 @@
-// Package redislimit holds a rate limit across a cluster, in Redis 5 or later:
-// one server, Sentinel or Redis Cluster, through the caller's go-redis client.
+// Package redislimit holds a rate limit across a cluster, in Redis: one
+// server, Sentinel or Redis Cluster, through the caller's go-redis client.
 //
 // In exact mode a Lua script decides every call, on Redis's clock. Calls that
 // arrive together share one round trip. In leased mode a node takes permits

@@ -9,8 +9,7 @@ import (
 )
 
 const (
-	tickEvery = 250 * time.Millisecond
-	// reportEvery is also how long a report may take: long enough to connect.
+	tickEvery   = 250 * time.Millisecond
 	reportEvery = time.Second
 	// reserve is the part of the limit that an outage divides equally whatever
 	// the traffic was, since the traffic may move and shares then cannot.
@@ -55,9 +54,10 @@ func (k *keeper) run(ctx context.Context) {
 
 func (k *keeper) report(ctx context.Context) error {
 	sent, load := time.Now(), k.demand.Load()
+	patience := max(reportEvery, k.config.Timeout) // long enough to connect
 	var nodes int
 	var total int64
-	err := k.call(ctx, reportEvery, func(ctx context.Context) (err error) {
+	err := k.call(ctx, patience, func(ctx context.Context) (err error) {
 		nodes, total, err = k.remote.report(ctx, load)
 		return err
 	})
@@ -70,7 +70,7 @@ func (k *keeper) report(ctx context.Context) error {
 		return share.Timeout(k.config.Timeout) // back, but too slow for callers
 	}
 	if !k.status.Settling() {
-		standing := share.Standing{Share: share.Portion(load, total, nodes, reserve), Nodes: nodes}
+		standing := share.Standing{Share: share.Portion(load, total, nodes, reserve), Nodes: nodes, Load: load}
 		k.memory.Note(k.config.Name, standing)
 		k.status.SetNodes(nodes)
 		if err := k.fallback.resize(standing.Share); err != nil {
@@ -79,7 +79,7 @@ func (k *keeper) report(ctx context.Context) error {
 	}
 	// Without this the end of an outage would hand out a second burst.
 	for ops := range slices.Chunk(k.fallback.settle(), maxBatch) {
-		err := k.call(ctx, reportEvery, func(ctx context.Context) error {
+		err := k.call(ctx, patience, func(ctx context.Context) error {
 			_, err := k.remote.apply(ctx, ops)
 			return err
 		})

@@ -28,6 +28,7 @@ func start(s *Store, config share.Config) (*Limiter, error) {
 	l := &Limiter{config: config}
 	standing := s.memory.Recall(&l.config)
 	l.status.SetNodes(standing.Nodes)
+	l.demand.Seed(standing.Load)
 	var err error
 	if l.fallback, err = newFallback(&l.config, standing.Share); err != nil {
 		return nil, err

@@ -176,7 +176,7 @@ func TestLocalDecisionsAllocateNothing(t *testing.T) {
 	l.leases.byKey.Store(held.key, held)
 	l.fallback, _ = newFallback(&l.config, 0.5)
 	key := strings.Clone("busy")
-	take := func() { l.Take(t.Context(), key, 1) } // admits at first, and then refuses
+	take := func() { _, _ = l.Take(t.Context(), key, 1) } // admits at first, and then refuses
 	if n := testing.AllocsPerRun(200, take); n != 0 {
 		t.Errorf("a leased call allocates %v times", n)
 	}

@@ -38,6 +38,9 @@ func (d *Demand) Add(calls, permits int64) {
 // Load returns the estimate, in units of FullLoad.
 func (d *Demand) Load() int64 { return d.load }
 
+// Seed sets the estimate that holds until calls contradict it.
+func (d *Demand) Seed(load int64) { d.load = load }
+
 // Update folds in the calls since the last update, a span in which the limit
 // earned so many permits.
 func (d *Demand) Update(earned float64) {
@@ -94,10 +97,11 @@ func Portion(load, total int64, nodes int, reserve float64) float64 {
 type Standing struct {
 	Share float64 // its fraction of the limit
 	Nodes int
+	Load  int64
 }
 
 // Memory keeps the last Standing under each name, so that a limit which is
-// reopened during an outage keeps its share. The zero value is ready.
+// reopened keeps its share, even during an outage. The zero value is ready.
 type Memory struct {
 	mu     sync.Mutex
 	byName map[string]Standing
@@ -124,5 +128,5 @@ func (m *Memory) Recall(c *Config) Standing {
 	if s, ok := m.byName[c.Name]; ok {
 		return s
 	}
-	return Standing{1 / float64(c.Nodes), c.Nodes}
+	return Standing{Share: 1 / float64(c.Nodes), Nodes: c.Nodes}
 }
