@@ -31,6 +31,8 @@ type attempt struct {
 	cancel   context.CancelCauseFunc
 	timeout  *time.Timer
 	timedOut atomic.Bool
+	began    time.Time
+	left     time.Duration
 
 	uploadFailed atomic.Bool
 
@@ -48,6 +50,7 @@ func (a *attempt) prepare(r *http.Request, body io.ReadCloser, priority degrade.
 	ctx := a.caller
 	if timeout > 0 {
 		ctx, a.cancel = context.WithCancelCause(ctx)
+		a.began, a.left = time.Now(), timeout
 		a.timeout = time.AfterFunc(timeout, func() {
 			a.timedOut.Store(true)
 			a.cancel(context.DeadlineExceeded)
@@ -59,6 +62,21 @@ func (a *attempt) prepare(r *http.Request, body io.ReadCloser, priority degrade.
 		out.Body = &upload{body, a}
 	}
 	return out
+}
+
+// pauseTimeout stops the clock. It returns a, or nil if no clock was running.
+func (a *attempt) pauseTimeout() *attempt {
+	if a.timeout == nil || !a.timeout.Stop() {
+		return nil
+	}
+	a.left -= time.Since(a.began)
+	return a
+}
+
+func (a *attempt) resumeTimeout() {
+	if a != nil {
+		a.timeout.Reset(a.left)
+	}
 }
 
 // upload notices when a streamed request body fails, which is no fault of the

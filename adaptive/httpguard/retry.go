@@ -29,15 +29,12 @@ func replayable(r *http.Request, err error) bool {
 	return r.Header.Get("Idempotency-Key") != "" || r.Header.Get("X-Idempotency-Key") != ""
 }
 
-// retryCause returns how an attempt failed, or nil if it did not.
+// retryCause takes an error, or a response with a status of 400 or more.
 func retryCause(response *http.Response, err error) error {
 	if err != nil {
 		return err
 	}
-	if err = errorOf(response.StatusCode); err == nil {
-		return nil
-	}
-	return &pauseError{err, retryAfter(response.Header)}
+	return &pauseError{errorOf(response.StatusCode), retryAfter(response.Header)}
 }
 
 // pauseError is a status with the pause that its response asked for.

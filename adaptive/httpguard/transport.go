@@ -58,6 +58,8 @@ func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
 		}
 		return nil, err
 	}
+	var kept *attempt
+	defer func() { kept.resumeTimeout() }()
 	body := r.Body
 	for n := 1; ; n++ {
 		a := &attempt{permit: permit, caller: ctx}
@@ -65,10 +67,15 @@ func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
 		if err == nil {
 			response.Request = r
 		}
-		if !guard.Retries() || !replayable(r, err) || !guard.Retry(ctx, n, retryCause(response, err)) {
+		if !guard.Retries() || !replayable(r, err) || err == nil && response.StatusCode < http.StatusBadRequest {
 			return response, err
 		}
-		// If the retry cannot be made, the caller learns more from the last answer.
+		// If the retry cannot be made, the caller learns more from the last answer,
+		// whose body must then have outlived the pause.
+		kept = a.pauseTimeout()
+		if !guard.Retry(ctx, n, retryCause(response, err)) {
+			return response, err
+		}
 		var stopped error
 		if permit, verdict, stopped = guard.AcquireFor(ctx, req); stopped != nil {
 			return response, err
@@ -79,6 +86,7 @@ func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
 				return response, err
 			}
 		}
+		kept = nil
 		discard(response)
 	}
 }
