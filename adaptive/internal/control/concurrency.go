@@ -67,6 +67,7 @@ type concurrency struct {
 	latency  float64 // seconds, with little queueing
 	heading  float64 // in a search: +1 up, -1 down, 0 before the first verdict
 	steps    int     // taken in this search
+	climbing bool    // the last search ended on the way up
 	doubted  bool    // the last search found the limit too high, once
 	rest     float64 // seconds of cruising left before the next search
 	restFor  float64 // what rest started from
@@ -165,8 +166,8 @@ func (c *concurrency) cruise(t Targets, s Sample, p point) {
 	case !c.shedding && drift < 0.6:
 		// Slower answers or a smaller bottleneck? Nobody is refused on stale evidence.
 		c.lift(CauseCalm)
-	case drift > 1.15:
-		c.restFor, c.heading, c.steps = 0, 1, 0
+	case drift > 1.15 || c.climbing && c.shedding:
+		c.restFor, c.heading, c.steps, c.climbing = 0, 1, 0, false
 		c.probe(t, s, p, stride)
 	case c.shedding && (drift < 0.75 || c.rest <= 0):
 		if drift < 0.75 {
@@ -203,7 +204,7 @@ func (c *concurrency) search(t Targets, s Sample, p point) {
 	doubted := c.doubted
 	c.doubted = false
 	switch e := elasticity(low, high); {
-	case e < unrewarded && c.heading == 0 && !doubted:
+	case e < unrewarded && e > -1 && c.heading == 0 && !doubted:
 		// A further step would cost half the throughput if this is noise, so come
 		// down only a little and look again soon.
 		before := high.inFlight
@@ -220,6 +221,10 @@ func (c *concurrency) search(t Targets, s Sample, p point) {
 		c.heading = -1
 	default:
 		c.settle(t, s, min(knee(low, high), high.inFlight))
+		if c.heading > 0 {
+			// Look again soon: lower if the climb brought nothing, else higher still.
+			c.rest, c.climbing = 0, e > unrewarded
+		}
 	}
 }
 
@@ -234,7 +239,9 @@ func (c *concurrency) nextStride() float64 {
 // before the next, up to where searching costs about half a percent.
 func (c *concurrency) settle(t Targets, s Sample, knee float64) {
 	c.restFor = min(max(2*c.restFor, 10*c.stage.seconds), 60*c.stage.seconds)
-	c.rest = c.restFor
+	if c.rest = c.restFor; c.steps > 0 {
+		c.rest = 0 // long strides place the knee only roughly
+	}
 	// Where latencies scatter, the knee is less certain and a queue is less felt.
 	margin := headroom + 0.3*min(c.stage.spread(), 1)
 	c.move(t, s, cruising, max(knee*margin, knee+0.75), c.saturation())
@@ -264,9 +271,9 @@ func (m *stage) measure(limit int, s Sample, now *tally, want precision) (point,
 	// by the spread of the latencies within it.
 	least := max(2/float64(want), float64(limit)*min(0.12/float64(want), 3))
 	need := max(least, min(m.spread(), 2)/float64(want*want))
-	idle := m.seconds >= 1 && m.inFlight() < 0.5*float64(limit)
+	plain := m.seconds >= 1 && m.inFlight() < 0.5*float64(limit) || m.lost() > max(3*m.done(), 24)
 	// Past a second and a half a rough answer is better than a late one.
-	if m.ended() < need && !idle && (m.seconds < 1.5 || m.ended() < max(12, float64(limit))) {
+	if m.ended() < need && !plain && (m.seconds < 1.5 || m.ended() < max(12, float64(limit))) {
 		return point{}, false
 	}
 	return point{max(m.inFlight(), 1e-3), m.throughput()}, true

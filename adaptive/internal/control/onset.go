@@ -94,7 +94,7 @@ func pilingUp(early, late *tally, inFlight float64) (suspicion, bool) {
 		throughput:  late.throughput(),
 		completions: late.done(),
 		start:       late.throughput() * late.meanLatency(),
-		everyone:    late.throughput() < arrivals/3 || late.typicalLatency() > min(early.typicalLatency()+rise, 0.75*late.meanLatency()),
+		everyone:    late.throughput() < arrivals/3 || late.typicalLatency() > 0.7*late.meanLatency(),
 	}, true
 }
 

@@ -16,6 +16,9 @@ const (
 	// spare is how far above throughput the threshold stands while a reflex is
 	// shedding. Closer, it would starve the reflex's queue and cost goodput.
 	spare = 2.5
+	// Such a threshold passes trailingBurst calls together, and stays high enough
+	// to do so ten times a second, or the queue would run dry between clumps.
+	trailingBurst = 32
 
 	// rampFrom is the share of demand let through when a breaker closes.
 	rampFrom = 0.05
@@ -71,7 +74,9 @@ func (h *threshold) value() float64 {
 // just for arriving together. It never lasts under 10 ms, nor over a second.
 func (h *threshold) burst() int {
 	calls := 24.0
-	if h.demand > 1.3*h.value() {
+	if h.trailing {
+		calls = trailingBurst // the reflex's queue is what takes up clumps
+	} else if h.demand > 1.3*h.value() {
 		calls = 4
 	}
 	return int(min(max(min(calls, h.value()), h.value()/100, 1), math.MaxInt32))
@@ -177,7 +182,8 @@ func (h *threshold) advise(s Sample, reflex *concurrency) advice {
 // bystander reports whether this guard's calls, even if they never waited,
 // could not be using more than a twentieth of the CPU.
 func (h *threshold) bystander(s Sample) bool {
-	return max(h.span.latency, h.span.area)/h.span.seconds < 0.05*s.Cores
+	// Calls in flight are only sampled, so one of them may be chance.
+	return max(h.span.latency/h.span.seconds, h.span.inFlight()-1) < 0.05*s.Cores
 }
 
 // current returns the rate that a cut starts from: the threshold if it binds,
@@ -206,8 +212,8 @@ func (h *threshold) follow(a advice, reflex *concurrency) {
 	if reflex.shedding {
 		throughput = max(throughput, reflex.capacity)
 	}
-	level := spare * throughput
-	shedding := reflex.shedding || h.span.backlogged > h.span.arrived
+	level := max(spare*throughput, 10*trailingBurst)
+	shedding := reflex.shedding && h.span.shed > 0 || h.span.backlogged > h.span.arrived
 	switch value := h.value(); {
 	case shedding && level < demand && level < 0.8*value:
 		h.trailing, h.rise = true, fastestRise

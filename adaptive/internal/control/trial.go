@@ -66,7 +66,16 @@ func (c *concurrency) try(t Targets, s Sample, now *tally) {
 // noFaster reports whether calls under the tentative limit take as long as those
 // in the pile did, which ends a needless trial a whole call's time sooner.
 func (t *trial) noFaster(m *stage) bool {
-	return min(m.timed, t.drain.timed) >= 16 && m.lost() == 0 && m.typicalLatency() > 0.9*t.drain.typicalLatency()
+	return min(m.timed, t.drain.timed) >= 8 && m.lost() == 0 && m.throughput() < 0.7*t.drain.throughput() &&
+		m.typicalLatency() > 0.85*t.drain.typicalLatency()
+}
+
+// pileHurt reports whether calls fared far worse in the pile than in this stage.
+// Then there is a bottleneck, even if the stage is still below its knee. Where
+// latencies scatter widely, a pile holds the slow calls and proves nothing.
+func (t *trial) pileHurt(m *stage) bool {
+	return t.drain.lost() > max(t.drain.ended()/10, 8) && m.lost() < m.ended()/50 ||
+		t.drain.timed >= 40 && m.spread() < 0.25 && m.meanLatency() < t.drain.meanLatency()/2
 }
 
 // drain measures throughput while the pile goes down. Behind a bottleneck it
@@ -77,9 +86,13 @@ func (c *concurrency) drain(s Sample, now *tally) {
 	if float64(s.InFlight) > c.trial.pile/3 {
 		expected := c.trial.throughput * d.seconds
 		noise := math.Sqrt(1/c.trial.completions + 1/expected)
-		if d.done() > max(expected*(1.25+2*noise), 0.4*c.trial.arrivals*d.seconds) {
-			c.lift(CauseCalm)
-			return
+		if d.done() > expected*(1.25+2*noise) {
+			if d.throughput() > 0.4*c.trial.arrivals {
+				c.lift(CauseCalm)
+				return
+			}
+			// Still far too few, but the tentative limit came from a lull.
+			c.limit = max(c.limit, int(c.trial.pile/3))
 		}
 	}
 	if s.InFlight <= c.limit {
@@ -96,12 +109,15 @@ func (c *concurrency) test(t Targets, s Sample, p point) {
 		return
 	}
 	e := elasticity(p, c.last)
-	if p.throughput == 0 || e > rewarded {
+	// A drain leaves the slowest calls for last, and may understate the pile.
+	piled := point{c.trial.pile, c.trial.throughput}
+	if p.throughput == 0 || knee(p, c.last) > 0.8*c.last.inFlight ||
+		c.trial.drain.lost() == 0 && knee(p, piled) > 0.8*piled.inFlight {
 		c.acquit(p.inFlight / max(p.throughput, p.inFlight))
 		return
 	}
 	c.capacity, c.latency = max(p.throughput, c.last.throughput), p.latency()
-	if e < 0 && c.trial.everyone && c.wait.overloaded() {
+	if e < 0 && c.trial.everyone && c.trial.drain.ended() >= 40 && c.wait.overloaded() {
 		// Fewer calls inside finished more. That needs no second opinion.
 		c.convict()
 		c.heading, c.steps = -1, 1
@@ -117,7 +133,7 @@ func (c *concurrency) test(t Targets, s Sample, p point) {
 // confirm doubles the concurrency that seemed enough. A real bottleneck gives
 // no more for it.
 func (c *concurrency) confirm(t Targets, s Sample, p point) {
-	if p.throughput > 1.5*c.capacity {
+	if p.throughput > 1.5*c.capacity && !c.trial.pileHurt(&c.stage) {
 		c.acquit(p.latency())
 		return
 	}
@@ -135,7 +151,7 @@ func (c *concurrency) confirm(t Targets, s Sample, p point) {
 // convict ends a trial that found a bottleneck.
 func (c *concurrency) convict() {
 	c.trial.alarms, c.restFor, c.rest, c.heading, c.steps = 0, 0, 0, 0, 0
-	c.shedding = c.wait.overloaded()
+	c.shedding, c.climbing, c.doubted = c.wait.overloaded(), false, false
 }
 
 // acquit ends a trial that found no bottleneck, and keeps the next one off for
