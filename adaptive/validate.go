@@ -106,7 +106,7 @@ func (p Policy) check(c checker) {
 	c.optionalRate("MinRate", p.MinRate)
 	c.optionalRate("MaxRate", p.MaxRate)
 	base := p.Rate.PerSecond()
-	c.want(p.Rate.IsZero() || p.MinRate.PerSecond() <= base, "MinRate", "at most the base rate")
+	c.want(p.Rate.IsZero() || p.MinRate.PerSecond() <= max(base, 0), "MinRate", "at most the base rate")
 	c.want(p.MaxRate.IsZero() || base > 0 && p.MaxRate.PerSecond() >= base, "MaxRate", "at least the base rate, which it needs")
 	c.want(p.CPUCeiling >= 0 && p.CPUCeiling <= 1, "CPUCeiling", "a share from 0 to 1, such as 0.8 for 80%")
 	c.want(p.LatencyObjective == 0 || p.LatencyObjective >= 10*time.Microsecond, "LatencyObjective", "at least 10µs")
