@@ -5,7 +5,6 @@ import (
 	"errors"
 	"net"
 	"net/netip"
-	"slices"
 	"strings"
 
 	"google.golang.org/grpc/metadata"
@@ -35,16 +34,6 @@ func requestFor(method string, header adaptive.Header) adaptive.Request {
 	return adaptive.Request{Method: "POST", Path: method, Route: method, Header: header}
 }
 
-// Networks returns a [Config.Trust] that accepts peers in the given networks.
-// Behind a proxy the peer is the proxy, whoever called it.
-func Networks(networks ...netip.Prefix) func(context.Context) bool {
-	networks = slices.Clone(networks)
-	return func(ctx context.Context) bool {
-		address := peerAddress(ctx)
-		return slices.ContainsFunc(networks, func(n netip.Prefix) bool { return n.Contains(address) })
-	}
-}
-
 // peerAddress returns the zero Addr for a peer that is not on TCP.
 func peerAddress(ctx context.Context) netip.Addr {
 	p, ok := peer.FromContext(ctx)
@@ -57,7 +46,7 @@ func peerAddress(ctx context.Context) netip.Addr {
 	} else { // Server.ServeHTTP gives the address as text
 		address, _ = netip.ParseAddrPort(p.Addr.String())
 	}
-	return address.Addr().Unmap().WithZone("")
+	return address.Addr()
 }
 
 // incoming reads a server's metadata as headers, without copying all of it.

@@ -9,6 +9,6 @@
 // the trailer grpc-retry-pushback-ms, and a client's retries honour it.
 //
 // A call's priority travels in the metadata under [PriorityKey], and counts only
-// when [Config.Trust] accepts the caller. Calls to the standard health service
+// from [Config.TrustedCallers]. Calls to the standard health service
 // pass at once, and are neither counted nor sampled.
 package grpcguard

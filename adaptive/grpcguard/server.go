@@ -3,6 +3,8 @@ package grpcguard
 import (
 	"context"
 	"errors"
+	"net/netip"
+	"slices"
 	"sync"
 
 	"google.golang.org/grpc"
@@ -21,16 +23,20 @@ type Config struct {
 	// Priority ranks a call. Default, and where it returns Normal: the priority
 	// of the context, or else of the policy's route.
 	Priority func(ctx context.Context, method string) degrade.Priority
-	// Trust reports whether the caller may set its own priority under
-	// [PriorityKey], which then goes before Priority. Use [Networks], or check
-	// the peer's certificate. Default: nobody may.
+	// TrustedCallers are the clients whose [PriorityKey] is believed, and goes
+	// before Priority. Default: nobody.
+	TrustedCallers []netip.Prefix
+	// Trust accepts further such clients by other means, such as a certificate.
 	Trust func(ctx context.Context) bool
+	// Address finds the client's address behind a proxy, for quotas and
+	// TrustedCallers. Default, and where it returns the zero Addr: the peer's.
+	Address func(ctx context.Context) netip.Addr
 
 	// User and Tenant give the values of the quota keys of those names, and Tier
 	// selects among a quota's tiers. Default: none.
 	User, Tenant, Tier func(ctx context.Context) string
 	// Cost is what each quota is charged. req is nil for a stream.
-	// Default, and where it returns 0: the route's cost, or 1.
+	// Default, and where it returns less than 1: the route's cost, or 1.
 	Cost func(ctx context.Context, method string, req any) int
 
 	// PerMethod gives each method its own limits under the guard, so that one
@@ -125,12 +131,12 @@ func (s *server) admit(ctx context.Context, method string, req any) (context.Con
 	header := s.headers.Get().(*incoming)
 	header.ctx = ctx
 	call := requestFor(method, header)
-	call.Address = peerAddress(ctx)
+	call.Address = s.address(ctx)
 	call.User, call.Tenant, call.Tier = ask(ctx, s.User), ask(ctx, s.Tenant), ask(ctx, s.Tier)
 	if s.Cost != nil {
-		call.Cost = s.Cost(ctx, method, req)
+		call.Cost = max(s.Cost(ctx, method, req), 0)
 	}
-	if priority := s.priority(ctx, method, header); priority != degrade.Normal {
+	if priority := s.priority(ctx, &call); priority != degrade.Normal {
 		ctx = degrade.WithPriority(ctx, priority)
 	}
 	permit, verdict, err := guardFor(s.guard, s.PerMethod, method).AcquireFor(ctx, call)
@@ -150,10 +156,11 @@ func ask(ctx context.Context, fn func(context.Context) string) string {
 }
 
 // priority returns Normal if neither the caller nor the program ranks the call.
-func (s *server) priority(ctx context.Context, method string, header *incoming) degrade.Priority {
-	if s.Trust != nil {
-		if name := header.Get(PriorityKey); name != "" && s.Trust(ctx) {
-			if claimed, err := degrade.ParsePriority(name); err == nil && claimed != degrade.Normal {
+func (s *server) priority(ctx context.Context, call *adaptive.Request) degrade.Priority {
+	if s.Trust != nil || len(s.TrustedCallers) > 0 {
+		if name := call.Header.Get(PriorityKey); name != "" && s.trusts(ctx, call.Address) {
+			// An unknown name reads as Normal.
+			if claimed, _ := degrade.ParsePriority(name); claimed != degrade.Normal {
 				return claimed
 			}
 		}
@@ -161,7 +168,22 @@ func (s *server) priority(ctx context.Context, method string, header *incoming) 
 	if s.Priority == nil {
 		return degrade.Normal
 	}
-	return s.Priority(ctx, method)
+	return s.Priority(ctx, call.Path)
+}
+
+func (s *server) trusts(ctx context.Context, address netip.Addr) bool {
+	return slices.ContainsFunc(s.TrustedCallers, func(p netip.Prefix) bool { return p.Contains(address) }) ||
+		s.Trust != nil && s.Trust(ctx)
+}
+
+func (s *server) address(ctx context.Context) (address netip.Addr) {
+	if s.Address != nil {
+		address = s.Address(ctx)
+	}
+	if !address.IsValid() {
+		address = peerAddress(ctx)
+	}
+	return address.Unmap().WithZone("")
 }
 
 // substitute returns the fallback's reply to a refused call, or nil.

@@ -40,7 +40,7 @@ func serve(spec storm.Spec) error {
 		defer rt.Close()
 		var config grpcguard.Config
 		if spec.Scenario.Critical > 0 {
-			config.Trust = grpcguard.Networks(netip.MustParsePrefix("127.0.0.0/8"))
+			config.TrustedCallers = []netip.Prefix{netip.MustParsePrefix("127.0.0.0/8")}
 		}
 		options = append(options, grpc.UnaryInterceptor(grpcguard.UnaryServerInterceptor(rt.Inbound("api"), config)))
 	}
