@@ -18,8 +18,8 @@ const (
 	// An ordinary body follows within a round trip inside a data centre; this is
 	// also the most that a stream or a forgotten body adds to a latency.
 	bodyGrace = 20 * time.Millisecond
-	// shortBody is the most bytes that are no download: waiting for so few means
-	// that the dependency is slow.
+	// shortBody is the most bytes that are no download: the time that so few take
+	// is the service's, not the network's.
 	shortBody = 64 << 10
 )
 
@@ -37,7 +37,7 @@ type attempt struct {
 	uploadFailed atomic.Bool
 
 	body             io.ReadCloser
-	short            bool // the body's declared length is
+	short            bool // the declared length is at most shortBody
 	reading, started atomic.Bool
 
 	mu     sync.Mutex
@@ -158,7 +158,7 @@ func (a *attempt) Read(p []byte) (int, error) {
 	a.reading.Store(true)
 	n, err := a.body.Read(p)
 	a.started.Store(true)
-	if err == io.EOF {
+	if err == io.EOF { //nolint:errorlint // a wrapped EOF is an error to the caller too
 		a.finish(nil)
 	} else if err != nil {
 		err = a.fail(err)

@@ -17,7 +17,8 @@ type exchange struct {
 	ctx     adaptive.Nested
 	permit  adaptive.Permit
 	status  int  // 0 until the final header is written
-	ended   bool // the permit has
+	written int  // bytes of the body, counted up to just past shortBody
+	ended   bool // whether the permit has ended
 }
 
 // settle ends the permit with what the response so far says.

@@ -23,8 +23,9 @@ func Protect(next http.Handler) http.Handler {
 // Handler passes to next the requests that guard admits. It answers 429 to those
 // over a quota and 503 to those that are shed, both with Retry-After.
 //
-// A request holds its slot until next returns, flushes or hijacks the
-// connection. A panic counts as a failure and goes on up.
+// A request holds its slot until next returns, flushes, hijacks the connection or
+// sends a body with a Content-Length over 64 KiB. A panic counts as a failure
+// and goes on up.
 func Handler(guard *adaptive.Guard, next http.Handler, config Config) http.Handler {
 	return &handler{guard: guard, next: next, config: config}
 }

@@ -123,7 +123,9 @@ func TestRefusedRetryReturnsTheLastAnswer(t *testing.T) {
 
 func TestDroppedAnswersAreClosed(t *testing.T) {
 	first := &body{Reader: endless{}}
-	answerFirst := func(*http.Request) (*http.Response, error) { return &http.Response{StatusCode: 500, Body: first}, nil }
+	answerFirst := base(func(*http.Request) (*http.Response, error) {
+		return &http.Response{StatusCode: http.StatusBadGateway, Body: first}, nil
+	})
 	synctest.Test(t, func(t *testing.T) {
 		equal(t, "status", call(t, httpguard.Transport(outbound(t, retrying()), firstThenOK(answerFirst, new([]string))), get(t.Context(), mock)).status, 200)
 		equal(t, "closed", first.closed, true)

@@ -8,6 +8,7 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -40,6 +41,38 @@ func TestFlushEndsThePermit(t *testing.T) {
 			equal(t, "flushed", recorder.Flushed, true)
 			equal(t, "latency", g.Stats().Latency.Sum < 1, true)
 			ended(t, g, outcome)
+		})
+	}
+}
+
+// slowClient takes an hour over each write.
+type slowClient struct{ *httptest.ResponseRecorder }
+
+func (slowClient) Write(p []byte) (int, error) {
+	time.Sleep(time.Hour)
+	return len(p), nil
+}
+
+func TestDownloadsHoldNoSlot(t *testing.T) {
+	file := strings.Repeat("x", 100_000)
+	for name, c := range map[string]struct {
+		next     http.HandlerFunc
+		inFlight int
+	}{
+		"a file": {func(w http.ResponseWriter, r *http.Request) {
+			http.ServeContent(w, r, "", time.Time{}, strings.NewReader(file))
+		}, 0},
+		"one write": {func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Content-Length", "100000")
+			_, _ = w.Write([]byte(file))
+		}, 0},
+		"still being made": {func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write([]byte(file)) }, 1},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			g := inbound(t, oneSlot())
+			time.AfterFunc(time.Minute, func() { equal(t, name, g.Stats().InFlight, c.inFlight) })
+			guarded(g, c.next).ServeHTTP(slowClient{httptest.NewRecorder()}, request("/"))
+			ended(t, g, adaptive.Success)
 		})
 	}
 }

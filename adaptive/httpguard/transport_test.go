@@ -28,11 +28,13 @@ func TestTransportJudgesCalls(t *testing.T) {
 		want    result
 		outcome adaptive.Outcome
 	}{
-		"200":             {short(200), result{200, "xx", nil}, adaptive.Success},
-		"404":             {short(404), result{404, "xx", nil}, adaptive.Success},
-		"500":             {short(500), result{500, "xx", nil}, adaptive.Failure},
-		"503":             {short(503), result{503, "xx", nil}, adaptive.Overload},
-		"no body":         {func(*http.Request) (*http.Response, error) { return &http.Response{StatusCode: 204}, nil }, result{status: 204}, adaptive.Success},
+		"200": {short(200), result{200, "xx", nil}, adaptive.Success},
+		"404": {short(404), result{404, "xx", nil}, adaptive.Success},
+		"500": {short(500), result{500, "xx", nil}, adaptive.Failure},
+		"503": {short(503), result{503, "xx", nil}, adaptive.Overload},
+		"no body": {func(*http.Request) (*http.Response, error) {
+			return &http.Response{StatusCode: http.StatusNoContent}, nil
+		}, result{status: 204}, adaptive.Success},
 		"error":           {func(*http.Request) (*http.Response, error) { return nil, io.EOF }, result{err: io.EOF}, adaptive.Failure},
 		"truncated":       {reply(200, -1, truncated), result{200, "", io.ErrUnexpectedEOF}, adaptive.Failure},
 		"hangs":           {hang, result{err: context.DeadlineExceeded}, adaptive.Overload},

@@ -5,6 +5,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"strconv"
 )
 
 // writer returns x as a ResponseWriter that is a Flusher, a Hijacker or a Pusher
@@ -104,18 +105,40 @@ func (x *exchange) wrote(status int) {
 	}
 }
 
-func (x *exchange) Write(p []byte) (int, error) {
+// writing comes before n bytes of the body. It leaves the header alone for a
+// short one, since net/http copies a header that anyone has asked for.
+func (x *exchange) writing(n int) {
 	x.wrote(http.StatusOK)
+	if x.written <= shortBody {
+		if x.written += min(n, shortBody+1); x.written > shortBody {
+			x.settleDownload()
+		}
+	}
+}
+
+// settleDownload ends the permit if the response declares a long body. Such a
+// body exists already, and how long it takes is up to the client.
+func (x *exchange) settleDownload() {
+	if declared := x.Header().Get("Content-Length"); declared != "" {
+		if length, _ := strconv.ParseInt(declared, 10, 64); length > shortBody {
+			x.settle()
+		}
+	}
+}
+
+func (x *exchange) Write(p []byte) (int, error) {
+	x.writing(len(p))
 	return x.ResponseWriter.Write(p)
 }
 
 func (x *exchange) WriteString(s string) (int, error) {
-	x.wrote(http.StatusOK)
+	x.writing(len(s))
 	return io.WriteString(x.ResponseWriter, s)
 }
 
 // ReadFrom keeps the server's use of sendfile.
 func (x *exchange) ReadFrom(from io.Reader) (n int64, err error) {
+	x.settleDownload()
 	if to, ok := x.ResponseWriter.(io.ReaderFrom); ok {
 		n, err = to.ReadFrom(from)
 	} else {
