@@ -17,6 +17,8 @@ import (
 
 // Each of the interceptors binds to a function that stands for the rest of the
 // call, with no transport.
+//
+//nolint:unparam // gRPC's signatures
 var interceptors = []struct {
 	name  string
 	guard func(testing.TB, adaptive.Policy) *adaptive.Guard

@@ -80,14 +80,16 @@ func TestTimeoutBoundsEachAttempt(t *testing.T) {
 	})
 }
 
-func TestOversizeMessagesAreNotOverload(t *testing.T) {
+func TestWhatGRPCCannotCarrySaysNothingOfTheService(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := (&rig{out: outbound(t, adaptive.Policy{})}).start(t)
 		small, huge := &text{Value: "some text"}, &text{Value: strings.Repeat("x", 5<<20)}
 		wantCode(t, r.conn.Invoke(t.Context(), get, huge, new(text)), codes.ResourceExhausted)
 		wantCode(t, r.conn.Invoke(t.Context(), get, small, new(text), grpc.MaxCallSendMsgSize(1)), codes.ResourceExhausted)
 		wantCode(t, r.conn.Invoke(t.Context(), get, small, new(text), grpc.MaxCallRecvMsgSize(1)), codes.ResourceExhausted)
-		wantOutcome(t, r.out, adaptive.NoVerdict, 3)
+		wantCode(t, r.conn.Invoke(t.Context(), get, &text{Value: "\xff"}, new(text)), codes.Internal)
+		wantCode(t, r.call(metadata.AppendToOutgoingContext(t.Context(), "x-user", "Zoë"), get), codes.Internal)
+		wantOutcome(t, r.out, adaptive.NoVerdict, 5)
 	})
 }
 

@@ -83,7 +83,7 @@ func (r *rig) run(ctx context.Context) error {
 
 func (r *rig) unary(name string) grpc.MethodDesc {
 	handler := func(ctx context.Context, req any) (any, error) { return req, r.run(ctx) }
-	return grpc.MethodDesc{MethodName: name, Handler: func(_ any, ctx context.Context, decode func(any) error, intercept grpc.UnaryServerInterceptor) (any, error) { //nolint:revive // gRPC's signature
+	return grpc.MethodDesc{MethodName: name, Handler: func(_ any, ctx context.Context, decode func(any) error, intercept grpc.UnaryServerInterceptor) (any, error) {
 		req := new(text)
 		if err := decode(req); err != nil {
 			return nil, err

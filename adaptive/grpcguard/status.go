@@ -27,8 +27,9 @@ const noRetry time.Duration = -1
 // [adaptive.Permit.Done], which would otherwise take NotFound for a failure.
 //
 // Unavailable, ResourceExhausted and DeadlineExceeded are overload. Unknown,
-// Internal and DataLoss are failures. Canceled and a message over the size limit
-// give no verdict, and any other code comes from a service that works.
+// Internal and DataLoss are failures. Canceled gives no verdict, nor does a
+// message or metadata that is too large or malformed for gRPC to carry. Any
+// other code comes from a service that works.
 //
 // The result has the same status and text as err, and matches
 // [context.Canceled] or [context.DeadlineExceeded] if its code says so. An error
@@ -63,7 +64,13 @@ func outcomeOf(s *status.Status) adaptive.Outcome {
 		return adaptive.Overload
 	case codes.Unavailable, codes.DeadlineExceeded:
 		return adaptive.Overload
-	case codes.Unknown, codes.Internal, codes.DataLoss:
+	case codes.Internal:
+		// Likewise for text that cannot be sent, which any one user may supply.
+		if strings.HasPrefix(s.Message(), "header key ") || strings.HasPrefix(s.Message(), "grpc: error while marshaling") {
+			return adaptive.NoVerdict
+		}
+		return adaptive.Failure
+	case codes.Unknown, codes.DataLoss:
 		return adaptive.Failure
 	}
 	return adaptive.Success

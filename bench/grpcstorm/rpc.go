@@ -49,7 +49,7 @@ func serve(spec storm.Spec) error {
 	do := func(ctx context.Context, req any) (any, error) {
 		return new(emptypb.Empty), work.Do(ctx, storm.Request{Storm: req.(*wrapperspb.BoolValue).Value})
 	}
-	handler := func(_ any, ctx context.Context, decode func(any) error, intercept grpc.UnaryServerInterceptor) (any, error) { //nolint:revive // gRPC's signature
+	handler := func(_ any, ctx context.Context, decode func(any) error, intercept grpc.UnaryServerInterceptor) (any, error) {
 		req := new(wrapperspb.BoolValue)
 		if err := decode(req); err != nil {
 			return nil, err

@@ -31,7 +31,7 @@ func (inv *inventory) register(server *grpc.Server) {
 		reply, err := inv.stock(ctx, req.(*wrapperspb.StringValue).Value)
 		return wrapperspb.String(reply), err
 	}
-	handler := func(srv any, ctx context.Context, decode func(any) error, intercept grpc.UnaryServerInterceptor) (any, error) { //nolint:revive // gRPC's signature
+	handler := func(srv any, ctx context.Context, decode func(any) error, intercept grpc.UnaryServerInterceptor) (any, error) {
 		req := new(wrapperspb.StringValue)
 		if err := decode(req); err != nil {
 			return nil, err
