@@ -174,7 +174,7 @@ func TestRefusedOverridesChangeNothing(t *testing.T) {
 		{``, nil, 400, "JSON object"},
 		{`{}`, nil, 400, "either"},
 		{`{"level":"heavy","breaker":"open","for":"1m"}`, nil, 400, "either"},
-		{`{"levle":"heavy"}`, nil, 400, "levle"},
+		{`{"level":"heavy","duration":"1m"}`, nil, 400, "duration"},
 		{`{"level":"heavy"}`, nil, 400, "for:"},
 		{`{"level":"heavy","for":"0s"}`, nil, 400, "for:"},
 		{`{"level":"heavy","for":"25h"}`, nil, 400, "24h"},

@@ -41,9 +41,9 @@ func (s sink) gauge(desc *prometheus.Desc, value float64, labels ...string) {
 }
 
 // setting sends a gauge for which 0 means that there is none.
-func (s sink) setting(desc *prometheus.Desc, value float64, labels ...string) {
+func (s sink) setting(desc *prometheus.Desc, value float64) {
 	if value != 0 {
-		s.gauge(desc, value, labels...)
+		s.gauge(desc, value)
 	}
 }
 
