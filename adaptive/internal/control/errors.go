@@ -80,6 +80,11 @@ func (e *errorSignal) advise(step *tally, throttling bool) advice {
 // futile judges the cuts so far, once they have taken away a quarter for a
 // second. Where nothing succeeds, cutting costs nothing and goes on.
 func (e *errorSignal) futile(step *tally) bool {
+	if step.overloaded == 0 && judged(step)*e.markShare >= 6 {
+		// Failures that have nothing to do with load would not pause.
+		e.markRate, e.lowered = 0, tally{}
+		return false
+	}
 	if judged(step) > 0.75*e.markRate*step.seconds {
 		e.lowered = tally{}
 		return false
