@@ -2,9 +2,12 @@ package rules
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
+	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
@@ -28,7 +31,7 @@ func (d *document) compose(data []byte) *yaml.Node {
 		return nil
 	}
 	var top *yaml.Node
-	loader, err := yaml.NewLoader(bytes.NewReader(data),
+	loader, err := yaml.NewLoader(bytes.NewReader(joinSurrogates(data)),
 		yaml.WithPlugin(loaderlimits.New(loaderlimits.DepthValue(maxDepth))), yaml.WithPlugin(tabindent.New()))
 	for err == nil {
 		var next yaml.Node
@@ -43,7 +46,7 @@ func (d *document) compose(data []byte) *yaml.Node {
 	}
 	switch {
 	case !errors.Is(err, io.EOF):
-		d.syntaxError(err)
+		d.syntaxError(err, data)
 	case top == nil:
 		d.report(d.root, fmt.Sprintf(`the file is empty: want at least "version: %d"`, Version))
 	case !(extents{}).of(top).allowed():
@@ -55,7 +58,23 @@ func (d *document) compose(data []byte) *yaml.Node {
 	return nil
 }
 
-func (d *document) syntaxError(err error) {
+var escapes = regexp.MustCompile(`\\\\|\\u[dD][89abAB][[:xdigit:]]{2}\\u[dD][c-fC-F][[:xdigit:]]{2}`)
+
+// joinSurrogates rewrites the one thing in JSON that YAML does not read: a
+// character escaped as two halves.
+func joinSurrogates(data []byte) []byte {
+	if !json.Valid(bytes.TrimPrefix(data, []byte("\ufeff"))) {
+		return data
+	}
+	return escapes.ReplaceAllFunc(data, func(escape []byte) []byte {
+		var text string
+		_ = json.Unmarshal(fmt.Appendf(nil, `"%s"`, escape), &text) // the pattern matches only valid escapes
+		quoted := strconv.QuoteToASCII(text)
+		return []byte(quoted[1 : len(quoted)-1])
+	})
+}
+
+func (d *document) syntaxError(err error, data []byte) {
 	at, message := &place{}, err.Error()
 	if syntax, ok := errors.AsType[*yaml.LoadError](err); ok {
 		at.line, at.column, message = syntax.Mark.Line, syntax.Mark.Column, syntax.Message
@@ -63,7 +82,22 @@ func (d *document) syntaxError(err error) {
 			message += fmt.Sprintf(" (%s from line %d)", syntax.ContextMsg, syntax.ContextMark.Line)
 		}
 	}
-	d.report(at, fmt.Sprintf("not valid YAML: %.300s", message))
+	message = fmt.Sprintf("not valid YAML: %.300s", message)
+	// The fault may be on an earlier line than the parser's, and cannot be seen.
+	number := 0
+	for line := range bytes.Lines(data) {
+		if number++; number > at.line {
+			break
+		}
+		if code, _, _ := bytes.Cut(line, []byte("#")); bytes.ContainsRune(code, '\u00a0') {
+			message += fmt.Sprintf("; line %d has a no-break space, which YAML does not count as a space", number)
+			break
+		}
+		if number == at.line {
+			message += fmt.Sprintf("; the line is %.60q", bytes.TrimRight(line, "\r\n"))
+		}
+	}
+	d.report(at, message)
 }
 
 // extent is the size of a node with its aliases written out.
@@ -158,7 +192,7 @@ func (d *document) pairs(n *yaml.Node, at *place, fold func(string) string) []pa
 				merged = append(merged, value)
 			case !repeated:
 				seen[id] = origin{mappings, here.line}
-				all = append(all, pair{key.Value, value, here})
+				all = append(all, pair{strings.TrimSpace(key.Value), value, here})
 			case first.mapping == mappings:
 				d.report(here, fmt.Sprintf("already set on line %d", first.line))
 			}

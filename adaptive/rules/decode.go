@@ -77,7 +77,7 @@ func (d *document) fields(pairs []pair, v reflect.Value, at *place) {
 }
 
 func (d *document) entries(n *yaml.Node, v reflect.Value, field string, at *place) {
-	pairs := d.pairs(n, at, func(name string) string { return name })
+	pairs := d.pairs(n, at, strings.TrimSpace)
 	if len(pairs) == 0 {
 		return
 	}
@@ -144,7 +144,7 @@ func (d *document) list(n *yaml.Node, v reflect.Value, field string, at *place) 
 func valueOf(pairs []pair, folded string) string {
 	for _, p := range pairs {
 		if foldKey(p.key) == folded {
-			return p.value.Value
+			return strings.TrimSpace(p.value.Value)
 		}
 	}
 	return ""

@@ -15,7 +15,7 @@ import (
 
 // Format writes config as a rule file that [Parse] reads back to the same
 // settings. Fields at their zero value are left out, and so is what only code can
-// give. The error is that of [adaptive.Config.Validate].
+// give; space around a name does not count. The error is that of [adaptive.Config.Validate].
 func Format(config adaptive.Config) ([]byte, error) {
 	if err := config.Validate(); err != nil {
 		return nil, err

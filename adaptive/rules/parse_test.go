@@ -79,6 +79,8 @@ func TestRefused(t *testing.T) {
 		{"[1]", "want a mapping"},
 		{"version: 1\n---\nversion: 1", "2:1: a second YAML document"},
 		{"version: 1\nguards:\n  a: [\n", "not valid YAML"},
+		{"version:\u00a01\nguards: {}\n", "line 1 has a no-break space"},
+		{"```yaml\nversion: 1\n", `the line is "` + "```yaml"},
 		{"version: 1\nguards:\n  a:\n  a:\n", "4:3: guards.a: already set on line 3"},
 		{"version: 1\nguards: {[a]: {}}", "want a name as the key"},
 		{"version: 1\nstores: {}", "unknown key"},
@@ -145,6 +147,13 @@ func TestSpellingsReadAlike(t *testing.T) {
 		if got, err := Parse(name, []byte(text), adaptive.Config{}); err != nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("%s: got %+v, %v", name, got, err)
 		}
+	}
+}
+
+func TestJSONEscapesAndSpaceAroundNames(t *testing.T) {
+	got := mustParse(t, `{"version": 1, "guards": {" \ud83c\udf0a ": {"quotas": [{"name": " \\ud83c\\udf0a ", "rate": "1/s"}]}}}`, adaptive.Config{})
+	if quotas := got.Guards["\U0001F30A"].Quotas; len(quotas) != 1 || quotas[0].Name != `\ud83c\udf0a` {
+		t.Errorf("got %+v", got.Guards)
 	}
 }
 

@@ -79,7 +79,7 @@ func setScalar(v reflect.Value, field, raw string) (err error) {
 	text := strings.ToLower(strings.TrimSpace(raw))
 	switch target := v.Addr().Interface(); {
 	case v.Kind() == reflect.String:
-		v.SetString(raw)
+		v.SetString(strings.TrimSpace(raw))
 	case text == "":
 		err = errSyntax
 	case offValue(field) != 0 && (text == "off" || text == "false"): // YAML 1.1 tools rewrite the one as the other
