@@ -268,8 +268,8 @@ func TestSeriesOfADefaultGuard(t *testing.T) {
 			series[strings.Contains(name, "inbound")]++
 		}
 	}
-	if series[true] != 48 || series[false] != 51 {
-		t.Errorf("%d series inbound and %d outbound, want 48 and 51 as docs/metrics.md says", series[true], series[false])
+	if series[true] != 49 || series[false] != 52 {
+		t.Errorf("%d series inbound and %d outbound, want 49 and 52 as docs/metrics.md says", series[true], series[false])
 	}
 }
 

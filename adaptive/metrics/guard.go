@@ -144,6 +144,7 @@ func (m *guardMetrics) collectChanges(out sink, g *adaptive.GuardStats) {
 		}
 	}
 	expect(true, adaptive.KindConcurrency, control.CauseSaturation)
+	expect(true, adaptive.KindThreshold, control.CauseSaturation)
 	expect(true, adaptive.KindThreshold, control.CauseErrors)
 	expect(g.CPUCeiling > 0, adaptive.KindThreshold, control.CauseCPU)
 	expect(g.Direction == adaptive.Inbound, adaptive.KindThreshold, control.CauseMemory)
