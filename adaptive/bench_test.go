@@ -80,7 +80,7 @@ func withGuards(b *testing.B, bench func(*testing.B, *rig, []*Guard)) {
 	}
 }
 
-// BenchmarkTick includes one call to every guard, which keeps them all sampled.
+// BenchmarkTick includes one call to every guard, which keeps them all busy.
 func BenchmarkTick(b *testing.B) {
 	withGuards(b, func(b *testing.B, r *rig, guards []*Guard) {
 		round := func() {

@@ -10,7 +10,7 @@ import (
 	"github.com/spillway-go/spillway/limiter"
 )
 
-// Off, as a duration in a [Policy], switches off what zero would leave at its default.
+// Off is the duration in a [Policy] that switches off what zero would leave at its default.
 const Off time.Duration = -1
 
 // Config describes a [Runtime]. The zero value is safe in production.

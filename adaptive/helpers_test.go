@@ -107,18 +107,18 @@ func equal[T comparable](t testing.TB, what string, got, want T) {
 
 func between[T int | uint64 | int64 | float64 | time.Duration](t testing.TB, what string, got, least, most T) {
 	t.Helper()
-	if !(got >= least && got <= most) {
+	if inRange := got >= least && got <= most; !inRange {
 		t.Errorf("%s: got %v, want %v to %v", what, got, least, most)
 	}
 }
 
-func refusedFor(t testing.TB, err error, reason Reason) *Rejection {
+func refusedFor(t testing.TB, err error, reason Reason) Rejection {
 	t.Helper()
 	r, ok := errors.AsType[*Rejection](err)
 	if !ok || r.Reason != reason || !errors.Is(err, ErrRejected) {
 		t.Fatalf("got %v, want a refusal for %v", err, reason)
 	}
-	return r
+	return *r
 }
 
 func hold(t testing.TB, g *Guard) *Permit {
@@ -162,8 +162,8 @@ func takes(d time.Duration) work {
 
 func hangs(ctx context.Context) error { <-ctx.Done(); return ctx.Err() }
 
-// pool is a bottleneck whose waiters leave with their callers.
-func pool(size int, d time.Duration) work {
+// pool is a bottleneck of 20 ms a call, whose waiters leave with their callers.
+func pool(size int) work {
 	slots := make(chan struct{}, size)
 	return func(ctx context.Context) error {
 		select {
@@ -171,7 +171,7 @@ func pool(size int, d time.Duration) work {
 		case <-ctx.Done():
 			return ctx.Err()
 		}
-		time.Sleep(d)
+		time.Sleep(20*ms - 7*time.Microsecond) // or calls end exactly at ticks, in an order left to chance
 		<-slots
 		return nil
 	}

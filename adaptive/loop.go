@@ -16,6 +16,10 @@ const (
 	// A tick this late means that the process stood still.
 	pauseAfter = 500 * time.Millisecond
 
+	// Beyond this many guards with traffic, the quiet ones take turns, so that a
+	// tick's cost stops growing with their number.
+	crowd = 128
+
 	childLifetime = 10 * time.Minute
 )
 
@@ -39,6 +43,7 @@ type round struct {
 	now     time.Duration
 	paused  bool
 	signals readings
+	turn    time.Duration // how often a quiet guard is sampled; 0 for every tick
 
 	backlog  control.BacklogSample
 	pressure pressure
@@ -118,6 +123,9 @@ func (rt *Runtime) tick(paused bool) (busy bool) {
 	clear(l.woken)
 	l.woken = l.woken[:0]
 	l.mu.Unlock()
+	if n := len(l.watched); n > crowd {
+		r.turn = min(control.Tick*time.Duration(n)/crowd, slowTick/2)
+	}
 	l.watched = slices.DeleteFunc(l.watched, func(g *Guard) bool {
 		g.watched = g.steer(&r)
 		busy = busy || g.live.active.Load()

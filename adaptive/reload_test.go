@@ -17,7 +17,7 @@ func TestReloadKeepsWhatWasSpentAndLearned(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := started(t, Config{Guards: map[string]Policy{"quota": quotas(Quota{Name: "q", Rate: perHour(5)}), "rate": {Rate: perHour(5)}}})
 		learner := r.Inbound("learner")
-		defer launch(4*time.Second, &stream{guard: learner, rate: 600, work: pool(4, 20*ms)}).Wait()
+		defer launch(4*time.Second, &stream{guard: learner, rate: 600, work: pool(4)}).Wait()
 		time.Sleep(3 * time.Second)
 		passes(r.Inbound("quota"), 5, Request{})
 		passes(r.Inbound("rate"), 5, Request{})

@@ -42,7 +42,7 @@ func (g *Guard) steer(r *round) bool {
 	}
 	s := g.steering
 	active, dead := g.live.active.Load(), false
-	if active || r.now-s.at >= slowTick {
+	if active && (r.now-s.at >= r.turn || !g.quiet()) || r.now-s.at >= slowTick {
 		var traffic sampler.Totals
 		sample := g.sample(r, plan, &traffic)
 		sample.BreakerOpen = broken
@@ -68,6 +68,13 @@ func (g *Guard) steer(r *round) bool {
 	return keep
 }
 
+// quiet reports whether a tick would most likely find no call, and nothing is
+// piling up or being held back. The caller holds g.mu.
+func (g *Guard) quiet() bool {
+	d := &g.steering.decision
+	return d.Offered*control.Tick.Seconds() < 1 && d.Limit == 0 && g.slots.Stats().InFlight < leastQueue
+}
+
 // sample gathers what has happened since the last one, into traffic and the result.
 func (g *Guard) sample(r *round, plan *plan, traffic *sampler.Totals) control.Sample {
 	s := g.steering
@@ -75,13 +82,15 @@ func (g *Guard) sample(r *round, plan *plan, traffic *sampler.Totals) control.Sa
 	totals := *traffic
 	traffic.Subtract(&s.totals)
 	slots, shed := g.slots.Stats(), g.shed.Load()
+	// A slot that was just handed over is in use before its call is seen to begin.
+	inFlight := max(totals.InFlight(), slots.InFlight)
 	sample := control.Sample{
 		// A guard at rest is not sampled, and the gap is no part of its traffic.
 		Elapsed:    min(r.now-s.at, 2*slowTick),
 		Paused:     r.paused,
 		Traffic:    traffic,
 		Shed:       int(shed - s.shed),
-		InFlight:   totals.InFlight(),
+		InFlight:   inFlight,
 		Queued:     slots.Queued,
 		OldestWait: slots.OldestWait,
 		CPU:        r.signals.cpu,

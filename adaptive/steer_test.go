@@ -114,7 +114,7 @@ func TestNoRoomIsKeptWhileEverybodyFits(t *testing.T) {
 func TestCriticalCallsPassAStorm(t *testing.T) {
 	for name, p := range map[string]Policy{"threshold": {Rate: perSecond(300)}, "learned limit": {}, "fixed limit": {MaxConcurrency: 8}} {
 		inBubble(t, p, func(t *testing.T, r *rig) {
-			g, w := r.Inbound("g"), pool(8, 20*ms)
+			g, w := r.Inbound("g"), pool(8)
 			critical, rest := &stream{guard: g, rate: 150, priority: degrade.Critical, work: w}, &stream{guard: g, rate: 1000, work: w}
 			settled(3*time.Second, 3*time.Second, critical, rest)
 			between(t, name+": critical", critical.share(), 0.99, 1)
@@ -126,7 +126,7 @@ func TestCriticalCallsPassAStorm(t *testing.T) {
 func TestHeaviestTenantIsShedFirst(t *testing.T) {
 	for name, p := range map[string]Policy{"learned limit": {}, "threshold": {Rate: perSecond(380)}} {
 		inBubble(t, p, func(t *testing.T, r *rig) {
-			g, w := r.Inbound("g"), pool(8, 20*ms)
+			g, w := r.Inbound("g"), pool(8)
 			streams := []*stream{{guard: g, rate: 1080, request: Request{Tenant: "heavy"}, work: w}}
 			for i := range 9 {
 				streams = append(streams, &stream{guard: g, rate: 120.0 / 9, request: Request{Tenant: strconv.Itoa(i)}, work: w})
@@ -144,7 +144,7 @@ func TestHeaviestTenantIsShedFirst(t *testing.T) {
 
 func TestStuckGuardLeavesAHealthyOneAlone(t *testing.T) {
 	inBubble(t, Policy{}, func(t *testing.T, r *rig) {
-		stuck, healthy := &stream{guard: r.Inbound("a"), rate: 600, work: pool(4, 20*ms)}, &stream{guard: r.Inbound("b"), rate: 200, work: takes(5 * ms)}
+		stuck, healthy := &stream{guard: r.Inbound("a"), rate: 600, work: pool(4)}, &stream{guard: r.Inbound("b"), rate: 200, work: takes(5 * ms)}
 		settled(3*time.Second, 3*time.Second, stuck, healthy)
 		equal(t, "healthy", healthy.share(), 1)
 		between(t, "stuck", stuck.share(), 0.28, 0.4)
@@ -154,9 +154,24 @@ func TestStuckGuardLeavesAHealthyOneAlone(t *testing.T) {
 	})
 }
 
+func TestStormIsNoticedAmongManyQuietGuards(t *testing.T) {
+	inBubble(t, Policy{}, func(t *testing.T, r *rig) {
+		var quiet []*stream
+		for i := range 3 * crowd {
+			quiet = append(quiet, &stream{guard: r.Inbound(strconv.Itoa(i)), rate: 1, work: takes(ms)})
+		}
+		defer launch(3*time.Second, quiet...).Wait()
+		time.Sleep(2 * time.Second)
+		g := r.Inbound("0")
+		defer launch(time.Second, &stream{guard: g, rate: 600, work: pool(4)}).Wait()
+		time.Sleep(700 * ms)
+		between(t, "limit", g.Stats().ConcurrencyLimit, 1, 200)
+	})
+}
+
 func TestDryRunPredictsSheddingAndLeavesFeaturesOn(t *testing.T) {
 	inBubble(t, Policy{DryRun: true}, func(t *testing.T, r *rig) {
-		s, extra := &stream{guard: r.Inbound("g"), rate: 600, work: pool(4, 20*ms)}, r.Feature("extra")
+		s, extra := &stream{guard: r.Inbound("g"), rate: 600, work: pool(4)}, r.Feature("extra")
 		drive(4*time.Second, s)
 		equal(t, "refused", s.refused.Load(), 0)
 		between(t, "would refuse", float64(totalOf(s.guard.Stats().WouldRefuse))/float64(s.offered.Load()), 0.2, 1)
