@@ -20,6 +20,7 @@ const (
 	barWidth    = 64
 	barHeight   = 14
 	rowHeight   = 26
+	minWidth    = 760 // for the note at the foot
 )
 
 // The chart brings its own background, so it stays legible when a page's theme
@@ -49,7 +50,10 @@ func caption(scenario string) string {
 func charted(groups []group) (picked []group) {
 	for _, s := range storm.Standard() {
 		same := slices.DeleteFunc(slices.Clone(groups), func(g group) bool { return g.Scenario != s })
-		if len(same) > 0 {
+		for i := range same {
+			same[i].rows = slices.DeleteFunc(slices.Clone(same[i].rows), func(r row) bool { return !r.guard.role.usual() })
+		}
+		if same = slices.DeleteFunc(same, func(g group) bool { return len(g.rows) == 0 }); len(same) > 0 {
 			picked = append(picked, slices.MaxFunc(same, func(a, b group) int {
 				return cmp.Or(cmp.Compare(len(a.rows), len(b.rows)), cmp.Compare(a.Storm, b.Storm), cmp.Compare(a.Cores, b.Cores))
 			}))
@@ -61,7 +65,7 @@ func charted(groups []group) (picked []group) {
 func writeChart(path string, groups []group) error {
 	picked := charted(groups)
 	if len(picked) == 0 {
-		fmt.Fprintln(os.Stderr, "no chart: none of these runs is of a standard scenario")
+		fmt.Fprintln(os.Stderr, "no chart: none of these runs is of a standard scenario behind Spillway, a peer or no guard")
 		return nil
 	}
 	if err := os.WriteFile(path, []byte(chart(picked)), 0o644); err != nil {
@@ -97,11 +101,16 @@ func (c *canvas) bar(column, y int, r row) {
 	c.text(x+barWidth+4, y, textClass, whole(math.Floor(r.Goodput)))
 }
 
-// chart draws each guard's goodput in each of the groups.
+// chart draws each guard's goodput in each of the groups. A guard that was run
+// in none of them has no column.
 func chart(groups []group) string {
 	const title, top = "Goodput in percent: requests answered in time", 66
-	columns := slices.DeleteFunc(guards(), func(g guard) bool { return g.name == metricsName })
-	column := func(name string) int { return slices.IndexFunc(columns, func(g guard) bool { return g.name == name }) }
+	columns := slices.DeleteFunc(guards(), func(column guard) bool {
+		return !slices.ContainsFunc(groups, func(g group) bool {
+			_, ok := g.row(column.name)
+			return ok
+		})
+	})
 
 	var body canvas
 	body.text(margin, 34, "title", title)
@@ -120,9 +129,11 @@ func chart(groups []group) string {
 		}
 		y += rowHeight
 		body.text(margin, y, "", caption(g.Scenario.Name))
-		for _, r := range g.rows {
-			if i := column(r.guard.name); i >= 0 {
+		for i, column := range columns {
+			if r, ok := g.row(column.name); ok {
 				body.bar(i, y, r)
+			} else {
+				body.text(columnX(i), y, "note", "not run")
 			}
 		}
 	}
@@ -130,11 +141,13 @@ func chart(groups []group) string {
 	body.text(margin, bottom+24, "note", fmt.Sprintf(
 		"Spillway has no configuration. Open-loop load on a net/http server; callers give up after %v. Orange is below %d%%.", storm.GiveUp, poorGoodput))
 
-	width, height := columnX(len(columns))+margin/2, bottom+42
+	width, height := max(columnX(len(columns))+margin/2, minWidth), bottom+42
 	var svg canvas
 	fmt.Fprintf(&svg, `<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" viewBox="0 0 %[1]d %[2]d" role="img"><title>%s</title>`+"\n", width, height, title)
 	svg.WriteString(chartStyle)
 	svg.rect(1, 1, float64(width-2), height-2, "card")
-	svg.rect(columnX(column(spillwayName))-7, top-18, columnWidth+3, bottom-top+18, "band")
+	if columns[0].role == ours {
+		svg.rect(columnX(0)-7, top-18, columnWidth+3, bottom-top+18, "band")
+	}
 	return svg.String() + body.String() + "</svg>\n"
 }

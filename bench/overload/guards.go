@@ -22,27 +22,44 @@ import (
 
 const (
 	spillwayName = "spillway"
-	metricsName  = "spillway-metrics" // runs only when named, and is not charted
+	metricsName  = "spillway-metrics"
+	fullName     = "spillway-full" // scraped, with quotas from a watched file
 )
+
+// A role is why a guard is in the comparison.
+type role int
+
+const (
+	ours role = iota
+	control
+	rival
+	oursLoaded // Spillway with more switched on
+	yardstick  // a fixed limit
+)
+
+// usual reports whether the guard is run, and charted, without being named.
+func (r role) usual() bool { return r < oursLoaded }
 
 // A guard is one way to protect the server. Whatever protect starts lasts as
 // long as the server's process.
 type guard struct {
 	name, label string
+	role        role
 	protect     func(spec storm.Spec, work http.Handler) (http.Handler, error)
 }
 
 func guards() []guard {
-	return []guard{
-		{spillwayName, "Spillway", spillway},
-		{storm.Unguarded, "No guard", func(_ storm.Spec, work http.Handler) (http.Handler, error) { return work, nil }},
-		{"failsafe", "failsafe-go", peer(failsafeDefault)},
-		{"failsafe-tuned", "failsafe tuned", peer(failsafeTuned)},
-		{"vegas", "Vegas port", peer(vegasPort)},
-		{"go-zero", "go-zero", peer(goZero)},
-		{"aegis", "aegis", peer(aegis)},
-		{metricsName, "Spillway, scraped", spillway},
-	}
+	return append([]guard{
+		{spillwayName, "Spillway", ours, spillway},
+		{storm.Unguarded, "No guard", control, func(_ storm.Spec, work http.Handler) (http.Handler, error) { return work, nil }},
+		{"failsafe", "failsafe-go", rival, peer(failsafeDefault)},
+		{"failsafe-tuned", "failsafe tuned", rival, peer(failsafeTuned)},
+		{"vegas", "Vegas port", rival, peer(vegasPort)},
+		{"go-zero", "go-zero", rival, peer(goZero)},
+		{"aegis", "aegis", rival, peer(aegis)},
+		{metricsName, "Spillway, scraped", oursLoaded, spillway},
+		{fullName, "Spillway, full", oursLoaded, spillway},
+	}, fixedGuards()...)
 }
 
 func guardNames() (names []string) {
@@ -51,9 +68,6 @@ func guardNames() (names []string) {
 	}
 	return names
 }
-
-func isOurs(name string) bool { return name == spillwayName || name == metricsName }
-func isPeer(name string) bool { return !isOurs(name) && name != storm.Unguarded }
 
 // serve is the server's process.
 func serve(spec storm.Spec) error {

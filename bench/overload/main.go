@@ -6,6 +6,8 @@
 //	go run ./overload -out runs.jsonl -report
 //	go run ./overload -guards spillway -variants 2 -seed 7
 //	go run ./overload -scenarios thrash -guards spillway -calm 1s -storm 3s -trace -step 100ms
+//	go run ./overload -scenarios all -guards spillway-full
+//	go run ./overload -scenarios fresh-conn -guards spillway,fixed-all
 //	go run ./overload -list
 //
 // The server is a net/http server in its own process, at low priority. Arrivals
@@ -96,7 +98,7 @@ func parseFlags(args []string, rig *storm.Rig, usage io.Writer) (options, error)
 	flags := flag.NewFlagSet("overload", flag.ContinueOnError)
 	flags.SetOutput(usage)
 	scenarios := flags.String("scenarios", "standard", "scenario `names` with commas between, or standard, extra or all")
-	guardList := flags.String("guards", "all", "guard `names` with commas between, or all or peers: "+strings.Join(guardNames(), ", "))
+	guardList := flags.String("guards", "all", "guard `names` with commas between, or all (Spillway, none and peers), peers or fixed-all: "+strings.Join(guardNames(), ", "))
 	variants := flags.Int("variants", 0, "run `N` seeded variants of each scenario in its place")
 	flags.IntVar(&o.runs, "runs", 1, "take the median of `N` runs; with -report, of the last N saved, or else of all")
 	flags.Uint64Var(&o.seed, "seed", 1, "seed of the arrivals and the variants")
@@ -200,7 +202,7 @@ func pickGuards(list string) ([]string, error) {
 	for _, name := range splitNames(list) {
 		before := len(picked)
 		for _, g := range guards() {
-			if name == g.name || name == "all" && g.name != metricsName || name == "peers" && isPeer(g.name) {
+			if name == g.name || name == "all" && g.role.usual() || name == "peers" && g.role == rival || name == "fixed-all" && g.role == yardstick {
 				picked = append(picked, g.name)
 			}
 		}

@@ -31,6 +31,14 @@ type record struct {
 // measure runs what the options ask for. With an error it returns the runs that
 // had finished.
 func measure(ctx context.Context, rig *storm.Rig, o options) ([]record, error) {
+	dir, err := os.MkdirTemp("", "spillway-overload")
+	if err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(dir)
+	if err := saveRules(dir); err != nil {
+		return nil, err
+	}
 	save := func(record) error { return nil }
 	if o.out != "" {
 		file, err := os.OpenFile(o.out, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
@@ -80,7 +88,7 @@ func measureOne(ctx context.Context, rig *storm.Rig, s storm.Scenario, guard str
 		printTimeline(recording.Timeline())
 	}
 	res := recording.Result(capacity)
-	fmt.Fprintf(os.Stderr, "  %-14s goodput %5s%%, p99 %s ms settled and %s ms overall, CPU %s%%\n",
+	fmt.Fprintf(os.Stderr, "  %-16s goodput %5s%%, p99 %s ms settled and %s ms overall, CPU %s%%\n",
 		guard, percent(res.Goodput), whole(res.SettledP99), whole(res.StormP99), whole(res.CPU))
 	return record{time.Now().UTC(), guard, seed, setup{s, rig.Cores, rig.Calm, rig.Storm}, res}, nil
 }

@@ -12,6 +12,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/spillway-go/spillway/adaptive"
+	"github.com/spillway-go/spillway/adaptive/rules"
 	"github.com/spillway-go/spillway/internal/storm"
 )
 
@@ -49,6 +51,11 @@ func TestVerdicts(t *testing.T) {
 		{"after 99.0% < 99.9%", []record{ours("cpu", 90, 50, func(r *record) { r.Result.Recovered = 99 })}},
 		{"storm p99 301.0 ms > 300.0 ms", []record{ours("cpu", 90, 50, func(r *record) { r.Result.StormP99 = 301 })}},
 		{"", []record{ours("ok-wide", 100, 520, func(r *record) { r.Result.StormP99 = 520 })}},
+		{"goodput 84.0% < 85%", []record{ours("priority", 84, 50, oneCore)}},
+		{"goodput 84.0% < 85%", []record{ours("h2-cpu", 84, 50, nil), made(t, "h2-cpu", "fixed", 10, 900)}},
+		{"small tenants 98.0% < 99%", []record{ours("tenants-pool", 85, 50, func(r *record) { r.Result.Protected = 98 })}},
+		{"", []record{ours("two-guards", 85, 700, func(r *record) { r.Result.StormP99 = 700 })}},
+		{"", []record{ours("pool", 99, 50, nil), made(t, "pool", "fixed", 99, 10), made(t, "pool", fullName, 99, 10)}},
 		{"CPU outside 50–70%", []record{ours("ceiling", 60, 5, func(r *record) { r.Result.CPUHigh = 71 })}},
 		{"settled p99 71.0 ms > 70.0 ms (objective)", []record{ours("objective", 90, 71, nil)}},
 		{"settled p99 50.0 ms > 44.0 ms (1.1 × Vegas port)", []record{
@@ -132,6 +139,32 @@ func TestChartShowsEveryStandardScenario(t *testing.T) {
 		} else if err != nil {
 			t.Fatal(err)
 		}
+	}
+}
+
+func TestGuardsThatWereNotRun(t *testing.T) {
+	groups := summarize([]record{
+		made(t, "cpu", spillwayName, 95, 30), made(t, "cpu", "fixed", 12, 900), made(t, "cpu", "fixed-80", 79, 20),
+		made(t, "pool", spillwayName, 99, 30), made(t, "pool", "vegas", 96, 40), made(t, "cold", fullName, 99, 30),
+	}, 0)
+	for _, want := range []string{"peers not run; best fixed limit of 2 keeps 79.0%", "failsafe-go, failsafe tuned, go-zero, aegis not run"} {
+		if out := table(groups); !strings.Contains(out, want) {
+			t.Errorf("no %q in\n%s", want, out)
+		}
+	}
+	svg := chart(charted(groups))
+	if strings.Count(svg, `class="column"`) != 2 || strings.Count(svg, ">not run<") != 1 || strings.Contains(svg, caption("cold")) {
+		t.Errorf("want two rows, two columns and one gap in\n%s", svg)
+	}
+	if svg := chart(charted(summarize([]record{made(t, "cpu", "aegis", 30, 90)}, 0))); strings.Contains(svg, `class="band"`) {
+		t.Errorf("a peer is marked as Spillway in\n%s", svg)
+	}
+}
+
+func TestFullRulesKeepTheScenariosTargets(t *testing.T) {
+	config, err := rules.Parse("full.yaml", fullRules, adaptive.Config{Guards: map[string]adaptive.Policy{"api": {CPUCeiling: 0.6}}})
+	if api := config.Guards["api"]; err != nil || api.CPUCeiling != 0.6 || len(api.Quotas) != 2 {
+		t.Errorf("got %+v, %v", api, err)
 	}
 }
 

@@ -1,10 +1,14 @@
 package main
 
 import (
+	_ "embed" // for the rules
+	"errors"
 	"fmt"
 	"log"
 	"log/slog"
 	"net/http"
+	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -12,9 +16,22 @@ import (
 	"github.com/spillway-go/spillway/adaptive"
 	"github.com/spillway-go/spillway/adaptive/httpguard"
 	"github.com/spillway-go/spillway/adaptive/metrics"
+	"github.com/spillway-go/spillway/adaptive/rules"
 	"github.com/spillway-go/spillway/degrade"
 	"github.com/spillway-go/spillway/internal/storm"
 )
+
+// rulesVariable tells the server where fullRules are saved.
+const rulesVariable = "SPILLWAY_OVERLOAD_RULES"
+
+//go:embed full.yaml
+var fullRules []byte
+
+// saveRules is for the parent, since a server is killed and could not clean up.
+func saveRules(dir string) error {
+	path := filepath.Join(dir, "rules.yaml")
+	return errors.Join(os.WriteFile(path, fullRules, 0o600), os.Setenv(rulesVariable, path))
+}
 
 // spillway uses the zero Config, unless the scenario is about a target that an
 // operator sets.
@@ -28,8 +45,13 @@ func spillway(spec storm.Spec, work http.Handler) (http.Handler, error) {
 	if err != nil {
 		return nil, err
 	}
-	if spec.Guard == metricsName {
+	if spec.Guard != spillwayName {
 		go scrape(rt)
+	}
+	if spec.Guard == fullName {
+		if _, err := rules.Watch(rt, os.Getenv(rulesVariable), rules.WatchConfig{}); err != nil {
+			return nil, err
+		}
 	}
 
 	var requests httpguard.Config

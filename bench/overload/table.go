@@ -46,7 +46,7 @@ func writeSection(b *strings.Builder, groups []group) {
 		}
 		for _, r := range g.rows {
 			var verdict []string
-			if isOurs(r.guard.name) {
+			if r.guard.role == ours || r.guard.role == oursLoaded {
 				switch misses, of := g.misses(r); {
 				case of == 0:
 					verdict = []string{"no target"}
@@ -57,6 +57,7 @@ func writeSection(b *strings.Builder, groups []group) {
 					verdict = []string{"**MISSES** " + strings.Join(misses, ", ")}
 					judged++
 				}
+				verdict = append(verdict, g.comparisons()...)
 			}
 			if r.Failed > 0 {
 				verdict = append(verdict, fmt.Sprintf("%.2g%% errors", r.Failed))

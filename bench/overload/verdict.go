@@ -1,9 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spillway-go/spillway/internal/storm"
@@ -79,14 +81,13 @@ func (g group) checks(r row) []check {
 	}
 	s := g.Scenario
 
-	// Away from the standard numbers only what is served has a target. Healthy
-	// traffic gets no slack anywhere.
-	standard, slack := !s.Variant && g.Cores > 1, 0.0
-	if !standard && !s.Healthy {
+	// Healthy traffic gets no slack anywhere.
+	slack := 0.0
+	if (s.Variant || g.Cores == 1) && !s.Healthy {
 		slack = variantSlack
 	}
 	if s.Target > 0 {
-		atLeast("goodput", r.Goodput, s.Target-slack)
+		atLeast("goodput", r.Goodput, max(s.Target-slack, storm.LeastGoodput))
 	}
 	if s.ProtectedTarget > 0 {
 		atLeast(s.Protected(), r.Protected, s.ProtectedTarget-slack)
@@ -98,7 +99,7 @@ func (g group) checks(r row) []check {
 	if s.Objective > 0 {
 		atMost("settled p99", r.SettledP99, float64(s.Objective)/float64(time.Millisecond), " (objective)")
 	}
-	if !standard || s.Target == 0 {
+	if !g.heldToLatency() {
 		return checks
 	}
 	if r.Recovered != storm.None {
@@ -113,6 +114,48 @@ func (g group) checks(r row) []check {
 	return checks
 }
 
+// heldToLatency is false away from the standard numbers, where only what is
+// served has a target.
+func (g group) heldToLatency() bool {
+	return g.Cores > 1 && slices.Contains(storm.Standard(), g.Scenario)
+}
+
+// comparisons returns what a verdict on Spillway should be read with: the peers
+// that its latency could not be held against, and the best fixed limit.
+func (g group) comparisons() (notes []string) {
+	var absent []string
+	peers := 0
+	for _, p := range guards() {
+		if p.role != rival {
+			continue
+		}
+		peers++
+		if _, ok := g.row(p.name); !ok {
+			absent = append(absent, p.label)
+		}
+	}
+	if g.heldToLatency() && !g.Scenario.Healthy && len(absent) > 0 {
+		if len(absent) == peers {
+			absent = []string{"peers"}
+		}
+		notes = append(notes, strings.Join(absent, ", ")+" not run")
+	}
+	if limits := slices.DeleteFunc(slices.Clone(g.rows), func(r row) bool { return r.guard.role != yardstick }); len(limits) > 0 {
+		best := slices.MaxFunc(limits, func(a, b row) int { return cmp.Compare(a.Goodput, b.Goodput) })
+		notes = append(notes, fmt.Sprintf("best fixed limit of %d keeps %s%%", len(limits), percent(best.Goodput)))
+	}
+	return notes
+}
+
+// row returns the named guard's row, if it was run.
+func (g group) row(name string) (row, bool) {
+	i := slices.IndexFunc(g.rows, func(r row) bool { return r.guard.name == name })
+	if i < 0 {
+		return row{}, false
+	}
+	return g.rows[i], true
+}
+
 // bestPeer returns the peer with the lowest settled p99 among those that kept a
 // useful goodput, and the multiple of it that Spillway must stay within.
 func (g group) bestPeer() (best row, factor float64, ok bool) {
@@ -121,7 +164,7 @@ func (g group) bestPeer() (best row, factor float64, ok bool) {
 		useful, factor = 20, 0.5
 	}
 	for _, r := range g.rows {
-		if isPeer(r.guard.name) && r.Goodput >= useful && r.SettledP99 != storm.None && (!ok || r.SettledP99 < best.SettledP99) {
+		if r.guard.role == rival && r.Goodput >= useful && r.SettledP99 != storm.None && (!ok || r.SettledP99 < best.SettledP99) {
 			best, ok = r, true
 		}
 	}

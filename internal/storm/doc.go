@@ -11,6 +11,6 @@
 // replies. Latency counts from the moment a request was meant to be sent, so a
 // stalled server or generator cannot hide its own delay.
 //
-// Requests travel as HTTP/1.1. For another protocol, set [Rig.NewClient] and
-// have the server call [Workload.Do].
+// Requests travel as HTTP/1.1, unless the scenario asks for TLS or HTTP/2. For
+// another protocol, set [Rig.NewClient] and have the server call [Workload.Do].
 package storm

@@ -3,6 +3,7 @@ package storm
 import (
 	"bufio"
 	"bytes"
+	"crypto/tls"
 	"errors"
 	"io"
 	"net"
@@ -44,16 +45,17 @@ func (w *Workload) ServeHTTP(rw http.ResponseWriter, hr *http.Request) {
 // httpClient speaks just enough HTTP/1.1 to call a Go server. It allocates only
 // to connect, since every cycle it uses is taken from the server under test.
 type httpClient struct {
-	addr  string
-	fresh bool // a connection per request
-	conn  net.Conn
-	in    *bufio.Reader
-	out   []byte
+	addr   string
+	fresh  bool // a connection per request
+	secure bool
+	conn   net.Conn
+	in     *bufio.Reader
+	out    []byte
 }
 
 // NewHTTPClient returns a keep-alive HTTP/1.1 client for the server at addr.
 func NewHTTPClient(addr string, s Scenario) Client {
-	return &httpClient{addr: addr, fresh: s.FreshConn, in: bufio.NewReaderSize(nil, 1024)}
+	return &httpClient{addr: addr, fresh: s.FreshConn, secure: s.Protocol != Plain, in: bufio.NewReaderSize(nil, 1024)}
 }
 
 func (c *httpClient) Do(r Request, deadline time.Time) Outcome {
@@ -63,6 +65,9 @@ func (c *httpClient) Do(r Request, deadline time.Time) Outcome {
 		if err != nil {
 			return lateOr(Unsent, err)
 		}
+		if c.secure {
+			conn = tls.Client(conn, clientTLS()) // the first write shakes hands
+		}
 		c.conn = conn
 		c.in.Reset(conn)
 	}
@@ -70,12 +75,17 @@ func (c *httpClient) Do(r Request, deadline time.Time) Outcome {
 	if !keep {
 		c.Close()
 	}
-	switch {
-	case err != nil:
+	if err != nil {
 		return lateOr(Failed, err)
-	case status == http.StatusOK:
+	}
+	return outcomeOf(status)
+}
+
+func outcomeOf(status int) Outcome {
+	switch status {
+	case http.StatusOK:
 		return Served
-	case status == http.StatusServiceUnavailable, status == http.StatusTooManyRequests:
+	case http.StatusServiceUnavailable, http.StatusTooManyRequests:
 		return Refused
 	}
 	return Failed

@@ -24,7 +24,8 @@ type Rig struct {
 	Step        time.Duration // the length of a Tick
 	Trace       bool          // have the server log its guard's decisions
 
-	// NewClient returns a way to call the server at addr.
+	// NewClient returns a way to call the server at addr. It is not asked in
+	// a scenario over HTTP/2, whose clients share their connections.
 	NewClient func(addr string, s Scenario) Client
 
 	// OnTick, if set, gets each Tick during the run, as soon as the last of its
@@ -45,6 +46,15 @@ func NewRig() *Rig {
 
 func (r *Rig) cores(s Scenario) int { return s.usableCores(r.Cores) }
 
+// clients returns a maker of clients, and a function to call after the last is closed.
+func (r *Rig) clients(addr string, s Scenario) (newClient func() Client, done func()) {
+	if s.Protocol == HTTP2 {
+		pool := newHTTP2Pool(addr)
+		return pool.client, pool.close
+	}
+	return func() Client { return r.NewClient(addr, s) }, func() {}
+}
+
 // Capacity returns the requests a second that the unguarded server completes in
 // a closed loop, at the cost they have in the storm. It is zero for a scenario
 // whose load is absolute.
@@ -57,7 +67,9 @@ func (r *Rig) Capacity(ctx context.Context, s Scenario) (float64, error) {
 		return 0, err
 	}
 	defer server.stop()
-	capacity, err := closedLoop(server.ctx, s, s.saturating(r.cores(s)), r.Measure, func() Client { return r.NewClient(server.addr, s) })
+	newClient, done := r.clients(server.addr, s)
+	defer done()
+	capacity, err := closedLoop(server.ctx, s, s.saturating(r.cores(s)), r.Measure, newClient)
 	if err != nil {
 		return 0, fmt.Errorf("measuring the capacity of %s: %w", s.Name, err)
 	}
@@ -69,7 +81,7 @@ func (r *Rig) Capacity(ctx context.Context, s Scenario) (float64, error) {
 func (r *Rig) Run(ctx context.Context, s Scenario, guard string, capacity float64, seed uint64) (*Recording, error) {
 	p := newPlan(s, r.Calm, r.Storm, capacity)
 	g := &generator{calls: p.schedule(seed), maxClients: MaxConnections(), retries: s.Retries}
-	spec := Spec{Scenario: s, Guard: guard, Speed: r.speed}
+	spec := Spec{Scenario: s, Guard: guard, Speed: r.speed, Capacity: capacity}
 	if r.Trace {
 		spec.Trace = r.Step
 	}
@@ -80,8 +92,9 @@ func (r *Rig) Run(ctx context.Context, s Scenario, guard string, capacity float6
 	}
 	defer server.stop()
 
-	g.newClient = func() Client { return r.NewClient(server.addr, s) }
-	g.start = time.Now()
+	newClient, done := r.clients(server.addr, s)
+	defer done()
+	g.newClient, g.start = newClient, time.Now()
 	played := make(chan struct{})
 	var watcher sync.WaitGroup
 	if r.OnTick != nil {

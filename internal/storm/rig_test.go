@@ -20,6 +20,14 @@ func TestMain(m *testing.M) {
 	case "missing":
 		fmt.Fprintln(os.Stderr, "no such guard")
 		os.Exit(1)
+	case "protocol":
+		h = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if r.TLS == nil || (r.ProtoMajor == 2) != (spec.Scenario.Protocol == HTTP2) {
+				w.WriteHeader(http.StatusBadRequest)
+			} else if r.Header.Get(CriticalHeader) == "" {
+				w.WriteHeader(http.StatusServiceUnavailable)
+			}
+		})
 	case "crashing":
 		h = http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
 			fmt.Fprintln(os.Stderr, "it broke")
@@ -47,6 +55,28 @@ func TestRigAccountsForEveryCall(t *testing.T) {
 		if k.Offered != live[i].Offered || k.Served+k.Late != k.Offered {
 			t.Errorf("tick %d is %+v, and was %+v during the run", i, k, live[i])
 		}
+	}
+}
+
+func TestRequestsTravelByTheScenariosProtocol(t *testing.T) {
+	rig := &Rig{NewClient: NewHTTPClient}
+	for _, name := range []string{"tls-pool", "h2-pool"} {
+		t.Run(name, func(t *testing.T) {
+			s := find(t, name)
+			server, err := startServer(t.Context(), Spec{Scenario: s, Guard: "protocol"}, 1)
+			if err != nil {
+				t.Fatal(err)
+			}
+			defer server.stop()
+			newClient, done := rig.clients(server.addr, s)
+			defer done()
+			client, soon := newClient(), time.Now().Add(time.Minute)
+			defer client.Close()
+			got := [...]Outcome{client.Do(Request{Critical: true}, soon), client.Do(Request{}, soon), client.Do(Request{}, time.Now().Add(-second))}
+			if want := [...]Outcome{Served, Refused, Late}; got != want {
+				t.Errorf("got %v, want %v", got, want)
+			}
+		})
 	}
 }
 

@@ -33,11 +33,25 @@ const (
 	Waves Shape = "waves" // four bursts at full strength, with calm between
 )
 
+// Protocol is how requests travel.
+type Protocol string
+
+// The protocols.
+const (
+	Plain Protocol = "" // HTTP/1.1
+	TLS   Protocol = "HTTP/1.1 over TLS"
+	HTTP2 Protocol = "HTTP/2 over TLS"
+)
+
+// LeastGoodput is the percentage that a guard should keep in any storm.
+const LeastGoodput = 85
+
 // Scenario is a kind of work, the load put on it and what a guard should keep.
 type Scenario struct {
-	Name    string
-	Variant bool `json:",omitzero"` // drawn by Vary
-	Work    Work
+	Name     string
+	Variant  bool `json:",omitzero"` // drawn by Vary
+	Work     Work
+	Protocol Protocol `json:",omitzero"`
 
 	// Calm and Storm are the load: multiples of the capacity during the storm,
 	// or requests a second if Absolute.
@@ -98,11 +112,11 @@ func Standard() []Scenario {
 
 // Extra returns scenarios for particular features and for harsher callers.
 func Extra() []Scenario {
-	return []Scenario{
+	extra := []Scenario{
 		{Name: "ceiling", Work: cpuWork(), Calm: 0.5, Storm: 3, CPUCeiling: 0.6},
 		{Name: "objective", Work: poolWork(), Calm: 0.5, Storm: 3, Objective: 2 * poolWork().healthyP99()},
-		{Name: "tenants-cpu", Work: cpuWork(), Calm: 0.5, Storm: 3, Tenants: true},
-		{Name: "tenants-pool", Work: poolWork(), Calm: 0.5, Storm: 3, Tenants: true},
+		{Name: "tenants-cpu", Work: cpuWork(), Calm: 0.5, Storm: 3, Tenants: true, ProtectedTarget: 99},
+		{Name: "tenants-pool", Work: poolWork(), Calm: 0.5, Storm: 3, Tenants: true, ProtectedTarget: 99},
 		{Name: "two-guards", Work: Work{Wait: 20 * ms, StormWait: 400 * ms, Pool: 16, Sigma: usualSigma}, Calm: 10, Storm: 10, Bystander: 400, ProtectedTarget: 99.9},
 		{Name: "ramp", Work: poolWork(), Calm: 0.5, Storm: 3, Shape: Ramp},
 		{Name: "waves", Work: poolWork(), Calm: 0.5, Storm: 3, Shape: Waves},
@@ -110,7 +124,17 @@ func Extra() []Scenario {
 		{Name: "retry", Work: cpuWork(), Calm: 0.5, Storm: 3, Retries: 2},
 		{Name: "fresh-conn", Work: cpuWork(), Calm: 0.5, Storm: 3, FreshConn: true},
 		{Name: "alloc", Work: Work{CPU: ms, Wait: 20 * ms, Alloc: 512 << 10, Sigma: usualSigma}, Calm: 0.5, Storm: 3, MemoryLimit: 64 << 20},
+		{Name: "tls-cpu", Work: cpuWork(), Calm: 0.5, Storm: 3, Protocol: TLS},
+		{Name: "tls-pool", Work: poolWork(), Calm: 0.5, Storm: 3, Protocol: TLS},
+		{Name: "h2-cpu", Work: cpuWork(), Calm: 0.5, Storm: 3, Protocol: HTTP2},
+		{Name: "h2-pool", Work: poolWork(), Calm: 0.5, Storm: 3, Protocol: HTTP2},
 	}
+	for i := range extra {
+		if extra[i].CPUCeiling == 0 { // a ceiling gives up goodput on purpose
+			extra[i].Target = LeastGoodput
+		}
+	}
+	return extra
 }
 
 // Find returns the standard or extra scenario of that name.
@@ -187,6 +211,7 @@ func (s Scenario) String() string {
 	add(s.Bystander > 0, "%.0f/s to another route", s.Bystander)
 	add(s.Retries > 0, "%d retries", s.Retries)
 	add(s.FreshConn, "a connection per request")
+	add(s.Protocol != Plain, "%s", s.Protocol)
 	add(s.Cores > 0, "GOMAXPROCS %d", s.Cores)
 	add(s.CPUCeiling > 0, "CPU ceiling %.0f%%", 100*s.CPUCeiling)
 	add(s.Objective > 0, "objective %v", s.Objective)

@@ -25,6 +25,7 @@ type Spec struct {
 	Scenario Scenario
 	Guard    string        // what to put in front of the work; the program gives names their meaning
 	Speed    float64       // rounds of arithmetic in a second of CPU
+	Capacity float64       // requests a second, as measured before the run, or 0
 	Trace    time.Duration // if not zero, log the guard's decisions, and its state this often
 
 	// EvenCosts spreads costs evenly over their distribution instead of drawing
@@ -71,9 +72,17 @@ func Serve(serve func(net.Listener) error) error {
 	}
 }
 
-// ServeHTTP is Serve for a net/http server with its default settings.
+// ServeHTTP is Serve for a net/http server with its default settings. If the
+// scenario needs TLS, it makes a certificate.
 func ServeHTTP(h http.Handler) error {
 	// An unguarded server in a storm may run out of descriptors, and says so at length.
 	server := http.Server{Handler: h, ErrorLog: log.New(io.Discard, "", 0)}
-	return Serve(server.Serve)
+	if spec, _ := ServerSpec(); spec.Scenario.Protocol == Plain {
+		return Serve(server.Serve)
+	}
+	var err error
+	if server.TLSConfig, err = serverTLS(); err != nil {
+		return err
+	}
+	return Serve(func(l net.Listener) error { return server.ServeTLS(l, "", "") })
 }
