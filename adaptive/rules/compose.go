@@ -18,8 +18,10 @@ import (
 const (
 	// With every alias written out, a file may have this many keys and values,
 	// and this much text.
-	maxNodes    = 2_000_000
+	maxNodes    = 1_000_000
 	maxExpanded = 4 * MaxBytes
+	// Each of a quota's rates becomes a table, which is far larger than its text.
+	maxRates = 100_000
 	// Settings nest six deep.
 	maxDepth = 64
 )

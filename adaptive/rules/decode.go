@@ -10,6 +10,7 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"github.com/spillway-go/spillway/adaptive"
+	"github.com/spillway-go/spillway/limiter"
 )
 
 // decode lays n over v, which belongs to the named struct field. It copies every
@@ -43,6 +44,11 @@ func plainTags() []string {
 }
 
 func (d *document) scalar(n *yaml.Node, v reflect.Value, field string, at *place) {
+	if v.Type() == reflect.TypeFor[limiter.Rate]() {
+		if d.rates++; d.rates > maxRates {
+			return
+		}
+	}
 	if n.Kind != yaml.ScalarNode || isNull(n) {
 		d.refuse(at, fmt.Sprintf("want %s, found %s", expected(v), describe(n)))
 	} else if err := setScalar(v, field, n.Value); err != nil {

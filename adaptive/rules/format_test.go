@@ -61,9 +61,9 @@ func goldenConfig() adaptive.Config {
 	}
 }
 
-func mustParse(t testing.TB, text string, base adaptive.Config) adaptive.Config {
+func mustParse(t testing.TB, text string) adaptive.Config {
 	t.Helper()
-	config, err := Parse("rules.yaml", []byte(text), base)
+	config, err := Parse("rules.yaml", []byte(text), adaptive.Config{})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -92,7 +92,7 @@ func TestVersion1StillReads(t *testing.T) {
 		t.Fatal(err)
 	}
 	same(t, got, goldenConfig())
-	same(t, mustParse(t, mustFormat(t, got), adaptive.Config{}), got)
+	same(t, mustParse(t, mustFormat(t, got)), got)
 }
 
 // eachField visits every field of every struct in v, with its value.
@@ -207,6 +207,6 @@ func FuzzParse(f *testing.F) {
 			return
 		}
 		text := mustFormat(t, config)
-		same(t, mustParse(t, text, adaptive.Config{}), config)
+		same(t, mustParse(t, text), config)
 	})
 }

@@ -71,6 +71,11 @@ func TestRefused(t *testing.T) {
 	for i := 1; i < 100; i++ {
 		bomb += fmt.Sprintf("x-%d: &a%d [*a%d, *a%[3]d]\n", i, i, i-1)
 	}
+	rates := "version: 1\nx-t: &t\n"
+	for i := range 1000 {
+		rates += fmt.Sprintf("  t%d: unlimited\n", i)
+	}
+	rates += "guards: {a: {quotas: [" + strings.Repeat("{tiers: *t}, ", 101) + "]}}"
 	for _, c := range []struct{ text, want string }{
 		{"", "is empty"},
 		{"# nothing\n---\n", "is empty"},
@@ -85,6 +90,7 @@ func TestRefused(t *testing.T) {
 		{"version: 1\nguards: {[a]: {}}", "want a name as the key"},
 		{"version: 1\nstores: {}", "unknown key"},
 		{"version: 1\nx-a: &a [*a]", "aliases written out"},
+		{rates, "limit of 100000 rates"},
 		{bomb, "aliases written out"},
 		{"version: 1\nx-a: &a " + strings.Repeat("x", 1<<16) + "\nx-b: [" + strings.Repeat("*a,", 600) + "]", "aliases written out"},
 		{"version: 1\n" + strings.Repeat("#", MaxBytes), "limit of 8 MiB"},
@@ -129,7 +135,7 @@ func TestProblemsAreCapped(t *testing.T) {
 
 func TestSpellingsReadAlike(t *testing.T) {
 	const clean = "version: 1\nguards:\n  a:\n    rate: 6000/min\n    cpu_ceiling: 0.57\n    max_concurrency: 1000\n    timeout: 90s\n    dry_run: true\n"
-	want := mustParse(t, clean, adaptive.Config{})
+	want := mustParse(t, clean)
 	swap := func(oldnew ...string) string { return strings.NewReplacer(oldnew...).Replace(clean) }
 	for name, text := range map[string]string{
 		"BOM and CRLF": "\ufeff" + swap("\n", "\r\n"),
@@ -151,7 +157,7 @@ func TestSpellingsReadAlike(t *testing.T) {
 }
 
 func TestJSONEscapesAndSpaceAroundNames(t *testing.T) {
-	got := mustParse(t, `{"version": 1, "guards": {" \ud83c\udf0a ": {"quotas": [{"name": " \\ud83c\\udf0a ", "rate": "1/s"}]}}}`, adaptive.Config{})
+	got := mustParse(t, `{"version": 1, "guards": {" \ud83c\udf0a ": {"quotas": [{"name": " \\ud83c\\udf0a ", "rate": "1/s"}]}}}`)
 	if quotas := got.Guards["\U0001F30A"].Quotas; len(quotas) != 1 || quotas[0].Name != `\ud83c\udf0a` {
 		t.Errorf("got %+v", got.Guards)
 	}

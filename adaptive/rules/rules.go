@@ -2,6 +2,7 @@ package rules
 
 import (
 	_ "embed" // for the schema
+	"fmt"
 	"io"
 	"log/slog"
 	"os"
@@ -84,6 +85,7 @@ type document struct {
 	root    *place
 	err     Error
 	layouts layouts
+	rates   int // read so far
 }
 
 func parse(name string, data []byte, base adaptive.Config) *document {
@@ -94,11 +96,17 @@ func parse(name string, data []byte, base adaptive.Config) *document {
 	}
 	d.root.line, d.root.column = top.Line, top.Column
 	settings, ok := d.header(top)
-	if ok {
-		d.config = base
-		d.fields(settings, reflect.ValueOf(&d.config).Elem(), d.root)
-		d.blameAll(d.config.Validate())
+	if !ok {
+		return d
 	}
+	config := base
+	d.fields(settings, reflect.ValueOf(&config).Elem(), d.root)
+	if d.rates > maxRates {
+		d.report(&place{}, fmt.Sprintf("with its aliases written out, the file is past the limit of %d rates", maxRates))
+		return d
+	}
+	d.config = config
+	d.blameAll(config.Validate())
 	return d
 }
 

@@ -135,7 +135,7 @@ func (u *upload) Read(p []byte) (int, error) {
 	u.mu.Unlock()
 	n, err := u.ReadCloser.Read(p)
 	if err != nil {
-		if u.end(); err != io.EOF {
+		if u.end(); !errors.Is(err, io.EOF) {
 			err = fmt.Errorf("%w: %w", errUpload, err)
 		}
 	}
