@@ -31,7 +31,7 @@ func phases() []phase {
 		{name: "panics", share: 4, rate: 300, paths: []string{"/panic", "/abort", "/quick"}},
 		{name: "cancellations", share: 5, rate: 500, paths: []string{"/pool", "/stream", "/dependency", "/redis"}, fickle: true},
 		{name: "dependency outage", share: 6, rate: 300, paths: []string{"/dependency"}, trouble: breakDependency},
-		{name: "streams", share: 4, rate: 200, paths: []string{"/stream", "/signup"}},
+		{name: "streams", share: 4, rate: 300, paths: []string{"/stream", "/signup", "/dependency"}},
 		{name: "store outage", share: 8, rate: 300, paths: []string{"/redis", "/leased", "/etcd"}, trouble: breakStores},
 		{name: "CPU storm", share: 3, rate: 1000, paths: []string{"/cpu"}},
 		{name: "reloads in a storm", share: 7, rate: 1000, paths: []string{"/pool", "/pool", "/pool", "/leased", "/etcd"}, trouble: rewriteRules},
@@ -83,7 +83,7 @@ func breakStores(s *service, round int, length time.Duration) (err error) {
 			st.server.Stop()
 		}
 	}
-	time.Sleep(length * 3 / 4)
+	time.Sleep(max(length*3/4, 2500*time.Millisecond)) // an etcd limit takes two seconds to notice
 	for _, q := range s.rt.Stats().Quotas {
 		if q.Store != "" && !q.StoreHealth.Healthy {
 			s.outages[q.Store]++
