@@ -8,6 +8,7 @@ import (
 
 	"github.com/spillway-go/spillway/breaker"
 	"github.com/spillway-go/spillway/degrade"
+	"github.com/spillway-go/spillway/limiter"
 )
 
 // call is one call on its way through the checks.
@@ -188,8 +189,23 @@ func (g *Guard) enter(ctx context.Context, c *call) *Rejection {
 	return refusal
 }
 
+// extraWaits returns how often a call may queue anew when its wait runs out.
+// The loop keeps waits short for the bulk of a storm, and those who outrank the
+// bulk should not be lost to a moment in which many of them arrive together.
+func (g *Guard) extraWaits(c *call) int {
+	normal := classOf(degrade.Normal, false)
+	if c.plan.MaxWait != 0 || !g.live.shedding.Load() || c.class < normal || c.class == normal && g.tenants.Load() == nil {
+		return 0
+	}
+	return 2
+}
+
 func (g *Guard) waitForSlot(ctx context.Context, c *call) *Rejection {
-	if err := g.slots.WaitPriority(ctx, c.class); err != nil {
+	err := g.slots.WaitPriority(ctx, c.class)
+	for again := g.extraWaits(c); again > 0 && errors.Is(err, limiter.ErrQueueTimeout); again-- {
+		err = g.slots.WaitPriority(ctx, c.class)
+	}
+	if err != nil {
 		g.shed.Add(1)
 		return g.rejectionFor(err)
 	}

@@ -70,6 +70,7 @@ func closeShared(compiled map[string]*rules, kept map[*allowance]bool) error {
 		for _, q := range r.quotas {
 			for _, a := range q.all {
 				if a.shared != nil && !kept[a] {
+					a.retired.Store(kept != nil)
 					errs = append(errs, a.shared.Close())
 				}
 			}

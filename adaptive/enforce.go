@@ -134,6 +134,7 @@ func (g *Guard) enforceLimit(p *plan, d control.Decision) {
 	case p.MaxWait == Off || p.DryRun:
 		config.Queue, config.MaxWait = 0, 0
 	}
+	g.live.shedding.Store(config.NewestFirst && config.MaxWait < time.Second)
 	_ = g.slots.Configure(config) // valid by construction
 	g.live.dryShare.Store(uint32(d.DryShare * math.MaxUint32))
 	g.track(KindConcurrency, &g.enforced.limit, limit, rest, why)

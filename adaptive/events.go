@@ -106,6 +106,9 @@ func (rt *Runtime) Events() []Event {
 }
 
 func (g *Guard) announce(level slog.Level, kind Kind, cause, text string) {
+	if g.rt.closed.Load() {
+		return // limits that are lifted at Close are no decisions
+	}
 	if g.plan.Load().DryRun {
 		text += " (dry run)"
 	}
@@ -113,11 +116,12 @@ func (g *Guard) announce(level slog.Level, kind Kind, cause, text string) {
 }
 
 func (g *Guard) breakerChanged(e breaker.Event) {
-	level := slog.LevelDebug // probing repeats for as long as the outage lasts
-	if e.From == breaker.Closed {
+	level := slog.LevelInfo
+	switch {
+	case e.From == breaker.Closed:
 		level = slog.LevelWarn
-	} else if e.To == breaker.Closed {
-		level = slog.LevelInfo
+	case e.Cause == breaker.CauseBackoff || e.Cause == breaker.CauseProbe:
+		return // probing repeats for as long as the outage lasts
 	}
 	g.announce(level, KindBreaker, string(e.Cause), fmt.Sprintf("breaker %v → %v, %s", e.From, e.To, e.Cause))
 }

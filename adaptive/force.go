@@ -2,6 +2,7 @@ package adaptive
 
 import (
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/spillway-go/spillway/breaker"
@@ -46,7 +47,7 @@ func (l *levels) force(rt *Runtime, level degrade.Level, d time.Duration) bool {
 	if d > 0 {
 		l.forcedUntil = rt.now() + d
 	}
-	l.publish(rt, 0, degrade.None, nil)
+	l.publish(rt, 0, pressure{}, nil)
 	return true
 }
 
@@ -67,8 +68,7 @@ func (rt *Runtime) ForceBreaker(name string, direction Direction, state breaker.
 	}
 	switch {
 	case d == 0:
-		g.forcedUntil.Store(0)
-		b.Reset()
+		g.expireForcedBreaker(math.MaxInt64)
 		return nil
 	case rt.closed.Load():
 		return errClosed

@@ -67,6 +67,7 @@ type Guard struct {
 type live struct {
 	active    atomic.Bool // the loop samples this guard at full speed
 	throttled atomic.Bool // throttle is in force
+	shedding  atomic.Bool // the loop has made the queue short
 	answering atomic.Bool // a call has succeeded lately
 	blame     atomic.Bool // overload failures count against the breaker
 

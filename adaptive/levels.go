@@ -31,9 +31,22 @@ func (p *pressure) add(plan *plan, d *control.Decision) {
 // work goes before any call does.
 const strainingBacklog = 50 * time.Millisecond
 
+// share is of calls refused. A few calls a second in the divisor keep a trickle
+// from setting the level.
+func (p *pressure) share() float64 { return p.refused / (p.offered + 5) }
+
+func (p *pressure) String() string {
+	switch {
+	case p.share() > 0.01:
+		return fmt.Sprintf("%.0f%% of inbound calls are refused", 100*p.share())
+	case p.strained:
+		return "a limit is holding inbound calls back"
+	}
+	return fmt.Sprintf("work waits %v for the CPU", p.backlog.Round(time.Millisecond))
+}
+
 func (p *pressure) level() degrade.Level {
-	// A few calls a second in the divisor keep a trickle from setting the level.
-	switch share := p.refused / (p.offered + 5); {
+	switch share := p.share(); {
 	case share > 0.6:
 		return degrade.Severe
 	case share > 0.25:
@@ -108,12 +121,12 @@ func (l *levels) step(rt *Runtime, elapsed time.Duration, p pressure) {
 	down := l.brokenDependencies(rt)
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.publish(rt, elapsed, p.level(), down)
+	l.publish(rt, elapsed, p, down)
 }
 
 // publish advances the level and the features. The caller holds l.mu.
-func (l *levels) publish(rt *Runtime, elapsed time.Duration, pressure degrade.Level, down map[string]bool) {
-	level, cause := l.ladder.Step(elapsed, pressure), "pressure"
+func (l *levels) publish(rt *Runtime, elapsed time.Duration, p pressure, down map[string]bool) {
+	level, cause := l.ladder.Step(elapsed, p.level()), "pressure"
 	if level < l.level {
 		cause = "calm"
 	}
@@ -128,7 +141,14 @@ func (l *levels) publish(rt *Runtime, elapsed time.Duration, pressure degrade.Le
 	if class := int32(classOf(lowest, true)); class != rt.lowestClass.Load() {
 		rt.lowestClass.Store(class)
 	}
-	l.set(rt, level, cause)
+	if level != l.level {
+		why := cause
+		if cause == "pressure" {
+			why = p.String()
+		}
+		rt.events.add(slog.LevelInfo, Event{Kind: KindLevel, Cause: cause, Text: fmt.Sprintf("degradation level %v → %v, %s", l.level, level, why)})
+		l.level = level
+	}
 
 	for _, f := range l.features {
 		if l.dryRun {
@@ -143,13 +163,6 @@ func (l *levels) publish(rt *Runtime, elapsed time.Duration, pressure degrade.Le
 			f.off = false
 			rt.events.add(slog.LevelInfo, Event{Kind: KindFeature, Cause: "on", Text: fmt.Sprintf("feature %q is back", f.name)})
 		}
-	}
-}
-
-func (l *levels) set(rt *Runtime, level degrade.Level, cause string) {
-	if level != l.level {
-		rt.events.add(slog.LevelInfo, Event{Kind: KindLevel, Cause: cause, Text: fmt.Sprintf("degradation level %v → %v, %s", l.level, level, cause)})
-		l.level = level
 	}
 }
 

@@ -16,6 +16,7 @@ type process struct {
 	readMemory func() (sampler.MemoryReading, error)
 	lastCPU    sampler.CPUReading
 	lastCPUAt  time.Duration // negative if there is no reading to compare with
+	shownCPU   float64
 	latest     readings
 
 	mu      sync.Mutex
@@ -86,8 +87,10 @@ func (p *process) readSlowSignals(rt *Runtime, now time.Duration) {
 	p.latest.cores, p.latest.cpu = cpu.Cores, math.NaN()
 	var used float64
 	if cpuErr == nil && p.lastCPUAt >= 0 && now > p.lastCPUAt {
-		used = cpu.Since(p.lastCPU, now-p.lastCPUAt)
-		p.latest.cpu = used
+		p.latest.cpu = cpu.Since(p.lastCPU, now-p.lastCPUAt)
+		// One reading moves in coarse steps, so the figure that is shown is smoothed.
+		p.shownCPU += (p.latest.cpu - p.shownCPU) * min(2*(now-p.lastCPUAt).Seconds(), 1)
+		used = p.shownCPU
 	}
 	if p.lastCPU, p.lastCPUAt = cpu, now; cpuErr != nil {
 		p.lastCPUAt = -1

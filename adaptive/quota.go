@@ -25,9 +25,10 @@ type quotaCounts struct{ refused, wouldRefuse atomic.Uint64 }
 
 // allowance counts the keys that share one rate. With neither table it is unlimited.
 type allowance struct {
-	rate   limiter.Rate
-	local  *limiter.Keyed
-	shared limiter.Shared
+	rate    limiter.Rate
+	local   *limiter.Keyed
+	shared  limiter.Shared
+	retired atomic.Bool // a reload has closed shared
 
 	// What the table was made from, to tell whether a reload can keep it.
 	key, store string
@@ -39,7 +40,11 @@ func (a *allowance) take(ctx context.Context, key []byte, cost int) limiter.Deci
 		return a.local.Take(borrow(key), cost)
 	}
 	// The decision follows the failure policy, and Health reports the error.
-	d, _ := a.shared.Take(ctx, string(key), cost)
+	d, err := a.shared.Take(ctx, string(key), cost)
+	if err != nil && a.retired.Load() {
+		// The call raced a reload, which is no failure of the store.
+		return limiter.Decision{Allowed: true}
+	}
 	return d
 }
 

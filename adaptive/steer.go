@@ -50,7 +50,8 @@ func (g *Guard) steer(r *round) bool {
 		d := g.decide(plan)
 		g.enforce(plan, d)
 		g.summarize(r.now, plan, &traffic)
-		dead = d.Dead
+		// A breaker that was told to wait for more calls is left to count them.
+		dead = d.Dead && (plan.Breaker == nil || plan.Breaker.MinCalls == 0)
 		if r.now-time.Duration(g.lastCall.Load()) > slowTick && sample.Queued == 0 {
 			g.live.active.Store(false)
 		}

@@ -191,3 +191,20 @@ func TestCallsThatEndLateAreNotBlamedOnLaterOnes(t *testing.T) {
 		equal(t, "served", s.share(), 1)
 	})
 }
+
+func TestReserveCostsLittleGoodput(t *testing.T) {
+	inBubble(t, Policy{Rate: perSecond(300)}, func(t *testing.T, r *rig) {
+		g := r.Inbound("g")
+		critical, rest := &stream{guard: g, rate: 150, priority: degrade.Critical, work: takes(ms)}, &stream{guard: g, rate: 1000, work: takes(ms)}
+		settled(3*time.Second, 5*time.Second, critical, rest)
+		// The reserve is three standard deviations of the critical calls: 37 of 300.
+		between(t, "served of the rate", float64(critical.served.Load()+rest.served.Load())/1500, 0.87, 1.02)
+	})
+}
+
+func TestLevelMatchesTheShareRefused(t *testing.T) {
+	inBubble(t, Policy{Rate: perSecond(200)}, func(t *testing.T, r *rig) {
+		drive(4*time.Second, &stream{guard: r.Inbound("g"), rate: 350, work: takes(ms)})
+		equal(t, "severe with 43% refused", r.announced(KindLevel, "severe"), false)
+	})
+}

@@ -110,7 +110,6 @@ func TestPageInAStorm(t *testing.T) {
 	b.awaitText("findings", "api is refusing")
 	b.awaitText("findings", "inventory is cut off")
 	b.awaitText("events", "inventory: breaker closed → open")
-	b.awaitText("events", "rounds of probes failed")
 	b.awaitText("quotas", "per-user")
 	b.awaitText("load", "threshold")
 	b.await(`[...document.querySelectorAll("figure")].every(f => f.querySelector("path")?.getTotalLength() > 0)`)

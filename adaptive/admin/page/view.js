@@ -168,29 +168,8 @@ function eventTone(e) {
   return ["reload", "policy", "probe", "forced"].includes(e.cause) ? "blue" : "warn";
 }
 
-// foldProbes keeps only the latest failed probe of each outage, with a count,
-// since probing goes on for as long as the outage and would bury the rest.
-function foldProbes(events) {
-  const folded = [], latest = new Map();
-  for (const e of events) {
-    if (e.kind !== "breaker") folded.push(e);
-    else if (e.cause === "backoff-elapsed") continue;
-    else if (e.cause !== "probe-failed") {
-      latest.delete(e.guard);
-      folded.push(e);
-    } else if (!latest.has(e.guard)) {
-      latest.set(e.guard, { ...e, times: 1 });
-      folded.push(latest.get(e.guard));
-    } else {
-      const entry = latest.get(e.guard);
-      entry.text = `${e.guard}: breaker stays open, ${++entry.times} rounds of probes failed`;
-    }
-  }
-  return folded;
-}
-
 function drawEvents(s, guard) {
-  const events = foldProbes(s.events.filter((e) => !$("only").checked || e.guard === guard?.name));
+  const events = s.events.filter((e) => !$("only").checked || e.guard === guard?.name);
   const today = new Date(s.time).toDateString();
   const when = (time) => (new Date(time).toDateString() === today ? "" : new Date(time).toLocaleDateString("en-GB") + "\n") + timeOfDay(time);
   const items = events.map((e) => el("li", eventTone(e), el("time", "", when(e.time)), el("span", "", e.text)));

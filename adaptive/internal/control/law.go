@@ -80,13 +80,13 @@ type Decision struct {
 
 // Law is the state of one guard's control. The zero value is ready to use.
 type Law struct {
-	threshold   threshold
-	concurrency concurrency
-	silence     silence
-	queued      int
-	deaf        time.Duration
-	offered     average
-	refused     average
+	threshold      threshold
+	concurrency    concurrency
+	silence        silence
+	queued         int
+	deaf           time.Duration
+	offered        average
+	asked, refused average
 }
 
 // afterPause is how long samples are ignored once a paused process runs again:
@@ -108,7 +108,9 @@ func (l *Law) Step(t Targets, s Sample) Decision {
 		l.threshold.step(t, s, now, &l.concurrency)
 		l.silence.step(s, now)
 		l.offered.add(now.offered(), now.seconds, 0.5)
-		l.refused.add(now.backlogged+now.throttled+now.shed, now.seconds, 0.5)
+		// A window of a second refuses in bunches, so the share needs a longer look.
+		l.asked.add(now.offered(), now.seconds, 1.5)
+		l.refused.add(now.backlogged+now.throttled+now.shed, now.seconds, 1.5)
 	}
 	return l.Decide(t)
 }
@@ -128,7 +130,7 @@ func (l *Law) Decide(t Targets) Decision {
 		Silent:          l.silence.silent(),
 		Dead:            l.silence.dead(),
 		Offered:         l.offered.rate,
-		Refused:         l.refused.rate,
+		Refused:         l.offered.rate * l.refused.rate / max(l.asked.rate, 1e-9),
 		Strained:        l.concurrency.shedding || l.threshold.pressed(),
 		AtRest:          l.concurrency.phase == open && !l.threshold.engaged && l.offered.rate < 0.01,
 	}
