@@ -44,27 +44,27 @@ type node struct {
 }
 
 func run(out io.Writer, redisAddr, etcdAddr string, seconds int) error {
-	var store limiter.Store
+	var newStore func() limiter.Store // each node has its own, as each process would
 	switch {
 	case (redisAddr == "") == (etcdAddr == ""):
 		return errors.New("give either -redis or -etcd")
 	case redisAddr != "":
 		client := redis.NewClient(&redis.Options{Addr: redisAddr})
 		defer client.Close()
-		store = redislimit.NewStore(client, redislimit.Options{})
+		newStore = func() limiter.Store { return redislimit.NewStore(client, redislimit.Options{}) }
 	default:
 		client, err := clientv3.New(clientv3.Config{Endpoints: []string{etcdAddr}})
 		if err != nil {
 			return err
 		}
 		defer client.Close()
-		store = etcdlimit.NewStore(client, etcdlimit.Options{})
+		newStore = func() limiter.Store { return etcdlimit.NewStore(client, etcdlimit.Options{}) }
 	}
 
 	nodes := []*node{{perSecond: 500}, {perSecond: 50}, {perSecond: 50}}
 	for _, n := range nodes {
 		var err error
-		n.limit, err = store.Open(limiter.SharedConfig{Name: "example", Rate: limiter.Rate{Count: 300, Per: time.Second}})
+		n.limit, err = newStore().Open(limiter.SharedConfig{Name: "example", Rate: limiter.Rate{Count: 300, Per: time.Second}})
 		if err != nil {
 			return err
 		}

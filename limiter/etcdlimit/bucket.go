@@ -2,6 +2,7 @@ package etcdlimit
 
 import (
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/spillway-go/spillway/limiter"
@@ -22,7 +23,7 @@ const (
 // a part that is given up is as full as the part that stays, and one number
 // tells its next owner how full that is.
 type bucket struct {
-	config *share.Config
+	config atomic.Pointer[share.Config] // changes only under mu
 
 	mu    sync.Mutex
 	share int64
@@ -32,8 +33,19 @@ type bucket struct {
 
 func (b *bucket) advance(now time.Duration) {
 	if now > b.at {
-		b.spent = max(0, b.spent-b.config.Earned(now-b.at))
+		b.spent = max(0, b.spent-b.config.Load().Earned(now-b.at))
 		b.at = now
+	}
+}
+
+// configure changes the rate and burst. What is spent stays spent, but a
+// smaller bucket is at worst empty.
+func (b *bucket) configure(now time.Duration, c *share.Config) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.advance(now)
+	if old := b.config.Swap(c); c.Burst < old.Burst {
+		b.spent = min(b.spent, float64(c.Burst))
 	}
 }
 
@@ -46,17 +58,17 @@ func (b *bucket) take(now time.Duration, n int) limiter.Decision {
 		return limiter.Decision{Allowed: n == 0, RetryAfter: time.Duration(min(n, 1)) * writeSpan}
 	}
 	b.advance(now)
-	fraction, burst := float64(b.share)/whole, float64(b.config.Burst)
+	fraction, burst := float64(b.share)/whole, float64(b.config.Load().Burst)
 	cost := float64(n) / fraction
 	var d limiter.Decision
 	if excess := b.spent + min(cost, burst) - burst; n > 0 && excess > slack {
-		d.RetryAfter = b.config.TimeFor(excess)
+		d.RetryAfter = b.config.Load().TimeFor(excess)
 	} else {
 		b.spent += cost
 		d = limiter.Decision{Allowed: true}.WithReceipt(n, 0)
 	}
 	d.Remaining = int(max(0, (burst-b.spent)*fraction+slack))
-	d.Reset = b.config.TimeFor(b.spent)
+	d.Reset = b.config.Load().TimeFor(b.spent)
 	return d
 }
 

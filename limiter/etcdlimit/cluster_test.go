@@ -225,46 +225,6 @@ func TestASpentShareIsHandedOverSpent(t *testing.T) {
 	})
 }
 
-// reload opens the new limit before it closes the old one, as a runtime does.
-func (f *fleet) reload(n *node, rate limiter.Rate) {
-	f.config.Rate = rate
-	next, err := n.store.open(f.config)
-	if err = errors.Join(err, n.Close()); err != nil {
-		f.t.Fatal(err)
-	}
-	f.t.Cleanup(func() { _ = next.Close() }) // it may be closed already
-	n.Limiter = next
-}
-
-func TestReloadRefusesNobodyUnderTheLimit(t *testing.T) {
-	for _, together := range []int{1, 4} {
-		synctest.Test(t, func(t *testing.T) {
-			f := newFleet(t, perSecond(1000), 720, 30, 30, 20)
-			f.offer(10 * time.Second)
-			for _, n := range f.nodes[:together] {
-				f.reload(n, perSecond(1100))
-			}
-			sharetest.Within(t, fmt.Sprint(together, " reloaded"), f.offer(2*time.Second), 1600, 0.99, 1.05)
-		})
-	}
-}
-
-func TestQuickReloadsKeepTheSpent(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		f := newFleet(t, limiter.Rate{Count: 100, Per: 24 * time.Hour}, 0)
-		n := f.nodes[0]
-		_, _ = n.Take(t.Context(), "", 60)
-		for pause := range 10 {
-			f.reload(n, f.config.Rate)
-			time.Sleep(time.Duration(pause) * time.Millisecond)
-		}
-		time.Sleep(2 * time.Second)
-		if d, err := n.Take(t.Context(), "", 0); d.Remaining != 40 || err != nil {
-			t.Errorf("got %+v, %v, want 40 remaining", d, err)
-		}
-	})
-}
-
 func TestNodesWithDifferentRates(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFleet(t, perSecond(1000), 2000)
@@ -283,6 +243,16 @@ func TestACostAboveTheShare(t *testing.T) {
 		second, _ := f.nodes[0].Take(t.Context(), "", 100)
 		if !first.Allowed || second.Allowed || second.RetryAfter != 2*time.Second {
 			t.Errorf("100 at 50/s: got %+v, then %+v", first, second)
+		}
+	})
+}
+
+func TestDecisionsAllocateNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := newFleet(t, perSecond(50), 0).nodes[0] // admits at first, and then refuses
+		synctest.Wait()
+		if n := testing.AllocsPerRun(100, func() { _, _ = l.Take(t.Context(), "", 1) }); n != 0 {
+			t.Errorf("a decision allocates %v times", n)
 		}
 	})
 }

@@ -37,7 +37,7 @@ const (
 // load starts a view from all the records of the limit.
 func (m *member) load(kvs []*mvccpb.KeyValue) error {
 	m.view = view{}
-	var lastToLeave record
+	var lastFreed record
 	for _, kv := range kvs {
 		r, err := decode(kv)
 		if err != nil {
@@ -45,13 +45,14 @@ func (m *member) load(kvs []*mvccpb.KeyValue) error {
 		}
 		if !r.Left {
 			m.view[string(kv.Key)] = r
-		} else if r.revision > lastToLeave.revision {
-			lastToLeave = r
+		}
+		if (r.Left || r.Spent > 0) && r.revision > lastFreed.revision {
+			lastFreed = r
 		}
 	}
-	// A part that nobody has reserved is as the last node to leave left it.
+	// A part that nobody has reserved is as the last node to give one up left it.
 	if _, reserved, _ := m.view.others(m.key); reserved < whole-whole/minGain {
-		m.noteFreed(lastToLeave.Spent)
+		m.noteFreed(lastFreed.Spent)
 	}
 	return nil
 }
@@ -66,7 +67,7 @@ func (m *member) apply(events []*clientv3.Event) error {
 			}
 			if _, live := m.view[key]; live {
 				// It crashed, perhaps with its part all spent.
-				m.noteFreed(float64(m.config.Burst) - m.config.Earned(m.ttl))
+				m.noteFreed(float64(m.config().Burst) - m.config().Earned(m.ttl))
 			}
 			delete(m.view, key)
 			continue
@@ -87,23 +88,38 @@ func (m *member) apply(events []*clientv3.Event) error {
 // noteFreed records that a part came free with so much spent. Parts are not
 // told apart: all count as the most spent one.
 func (m *member) noteFreed(spent float64) {
-	m.refills = max(m.refills, m.now()+m.config.TimeFor(min(spent, float64(m.config.Burst))))
+	m.freed, m.freedAt = max(m.freedSpent(), min(spent, float64(m.config().Burst))), m.now()
 }
 
 // freedSpent returns how spent the free parts are now.
-func (m *member) freedSpent() float64 { return m.config.Earned(max(0, m.refills-m.now())) }
+func (m *member) freedSpent() float64 {
+	c := m.config()
+	return max(0, min(m.freed, float64(c.Burst))-c.Earned(m.now()-m.freedAt))
+}
+
+// leavesRoom reports whether a write now must leave a part free for one more
+// node. It is the node's second in a writeSpan, so the node could not make room
+// in time, and a newcomer would refuse calls that the limit has permits for.
+func (m *member) leavesRoom() bool {
+	nodes, _, load := m.view.others(m.key)
+	return nodes > 0 && load+m.demand.Load() < share.FullLoad && m.now() < m.writes[1]+writeSpan
+}
 
 // plan returns the record that the node should have, and whether that is worth
 // a write.
 func (m *member) plan() (next record, needed bool) {
 	nodes, reserved, load := m.view.others(m.key)
 	next.Load = m.demand.Load()
-	next.Share = int64(whole * share.Portion(next.Load, load+next.Load, nodes+1, reserve))
+	portion := func(among int) int64 { return int64(whole * share.Portion(next.Load, load+next.Load, among, reserve)) }
+	next.Share = portion(nodes + 1)
 	if m.status.Settling() {
 		equal := whole / int64(max(nodes+1, m.status.Nodes()))
 		next.Share = min(next.Share, cmp.Or(m.bucket.size(), equal))
 	}
 	inTheWay := next.Share < m.mine.Share && reserved+m.mine.Share > whole
+	if m.leavesRoom() {
+		next.Share = min(next.Share, portion(nodes+2))
+	}
 	gains := next.Share > m.mine.Share+m.mine.Share/minGain
 	return next, m.mine.revision == 0 || next.Load != m.mine.Load || inTheWay || gains
 }
@@ -140,7 +156,7 @@ func (m *member) claim() {
 		m.status.SetNodes(nodes + 1)
 	}
 	if size := m.bucket.size(); size > 0 {
-		m.store.memory.Note(m.config.Name, share.Standing{Share: float64(size) / whole, Nodes: m.status.Nodes(), Load: m.mine.Load})
+		m.store.memory.Note(m.config().Name, share.Standing{Share: float64(size) / whole, Nodes: m.status.Nodes(), Load: m.mine.Load})
 		m.markReady()
 	}
 }

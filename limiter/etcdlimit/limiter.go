@@ -3,9 +3,6 @@ package etcdlimit
 import (
 	"context"
 	"errors"
-	"sync"
-	"sync/atomic"
-	"time"
 
 	"github.com/spillway-go/spillway/limiter"
 	"github.com/spillway-go/spillway/limiter/internal/share"
@@ -19,40 +16,10 @@ var (
 // Limiter is one node's part of a limit. It implements [limiter.Shared] and is
 // safe for concurrent use.
 type Limiter struct {
-	config share.Config
-	status share.Status
-	demand share.Demand
-	bucket bucket
-	origin time.Time
-
-	// leaseEnd is a time, since origin, before which etcd will not end the
-	// lease. It is zero until the node has joined.
-	leaseEnd atomic.Int64
-
-	ready     chan struct{} // closed once calls need not wait for a first share
-	markReady func()
-
-	stop     context.CancelFunc
-	done     chan struct{}
-	leaveErr error // set before done is closed
+	*seat
+	opened share.Config // what this handle was opened with
+	close  func() error
 }
-
-func start(s *Store, config share.Config, ttl time.Duration) *Limiter {
-	l := &Limiter{config: config, origin: time.Now(), ready: make(chan struct{}), done: make(chan struct{})}
-	l.bucket.config = &l.config
-	l.markReady = sync.OnceFunc(func() { close(l.ready) })
-	ctx, stop := context.WithCancel(context.Background())
-	l.stop = stop
-	m := newMember(l, s, ttl)
-	go func() {
-		defer close(l.done)
-		m.run(ctx)
-		l.leaveErr = m.leave()
-	}()
-	return l
-}
-
-func (l *Limiter) now() time.Duration { return time.Since(l.origin) }
 
 // Take asks for n permits from this node's share. The key must be "".
 //
@@ -61,9 +28,9 @@ func (l *Limiter) now() time.Duration { return time.Since(l.origin) }
 // matches [limiter.ErrStoreUnavailable].
 func (l *Limiter) Take(ctx context.Context, key string, n int) (limiter.Decision, error) {
 	if key != "" {
-		return limiter.Decision{Never: true, RetryAfter: l.config.Rate.Per}, errKeyed
+		return limiter.Decision{Never: true, RetryAfter: l.opened.Rate.Per}, errKeyed
 	}
-	if d, ok := l.config.Obvious(n); ok {
+	if d, ok := l.opened.Obvious(n); ok {
 		return d, nil
 	}
 	l.demand.Add(1, int64(n))
@@ -76,31 +43,11 @@ func (l *Limiter) Take(ctx context.Context, key string, n int) (limiter.Decision
 		err = l.status.Fail(errLeaseEnded) // the process was paused
 	}
 	if err != nil {
-		if d, ok := l.status.Fallback(l.config.OnFailure); ok {
+		if d, ok := l.status.Fallback(l.opened.OnFailure); ok {
 			return d, err
 		}
 	}
 	return l.bucket.take(now, n), err
-}
-
-// awaitShare holds back the first calls while the node joins.
-func (l *Limiter) awaitShare(ctx context.Context) error {
-	select {
-	case <-l.ready:
-		return nil
-	default:
-	}
-	select {
-	case <-l.ready:
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(l.config.Timeout):
-		if l.leaseEnd.Load() == 0 {
-			_ = l.status.Fail(share.Timeout(l.config.Timeout)) // Take reads it back
-		}
-		l.markReady()
-	}
-	return nil
 }
 
 // Refund gives back what an allowed Take charged. Call it at most once for a
@@ -118,8 +65,7 @@ func (l *Limiter) Health() limiter.SharedHealth { return l.status.Health() }
 // If etcd does not answer within a second it returns an error, and the share
 // comes free when the lease ends. Later calls to Take follow the failure
 // policy with no share.
-func (l *Limiter) Close() error {
-	l.stop()
-	<-l.done
-	return l.leaveErr
-}
+//
+// If the name is still open on the same [Store], the share stays with the node,
+// and calls that are under way on this Limiter are decided from it as usual.
+func (l *Limiter) Close() error { return l.close() }

@@ -20,10 +20,10 @@ const (
 	callTimeout = time.Second
 )
 
-// member is the goroutine that keeps a Limiter's share in step with etcd. This
+// member is the goroutine that keeps a seat's share in step with etcd. This
 // file has its dealings with etcd; divide.go has the rules that it follows.
 type member struct {
-	*Limiter
+	*seat
 	store       *Store
 	ttl         time.Duration
 	prefix, key string
@@ -34,18 +34,19 @@ type member struct {
 	writes   [2]time.Duration // when the last two ended, oldest first
 
 	view    view
-	loaded  int64         // the revision at which view was last read whole
-	mine    record        // the last write; its revision is zero until a session has made one
-	assumed bool          // no record stands behind the share in use
-	givenUp float64       // how spent a part is that no write has handed over yet
-	refills time.Duration // when the parts that others gave up are full again
+	loaded  int64   // the revision at which view was last read whole
+	mine    record  // the last write; its revision is zero until a session has made one
+	assumed bool    // no record stands behind the share in use
+	givenUp float64 // how spent a part is that no write has handed over yet
+	freed   float64 // how spent the parts that came free were at freedAt
+	freedAt time.Duration
 }
 
-func newMember(l *Limiter, s *Store, ttl time.Duration) *member {
-	prefix := l.config.Prefix + layout + "/" + l.config.StoredName() + "/"
-	m := &member{Limiter: l, store: s, ttl: ttl, prefix: prefix, key: prefix + rand.Text()}
+func newMember(l *seat, s *Store, ttl time.Duration) *member {
+	prefix := l.config().Prefix + layout + "/" + l.config().StoredName() + "/"
+	m := &member{seat: l, store: s, ttl: ttl, prefix: prefix, key: prefix + rand.Text()}
 	m.writes = [2]time.Duration{-writeSpan, -writeSpan}
-	standing := s.memory.Recall(&l.config)
+	standing := s.memory.Recall(l.config())
 	l.status.SetNodes(standing.Nodes)
 	l.demand.Seed(standing.Load)
 	l.bucket.grow(0, int64(standing.Share*whole), 0)
@@ -129,7 +130,7 @@ func (m *member) session(ctx context.Context) error {
 
 func (m *member) tick(ctx context.Context) error {
 	now := m.now()
-	m.demand.Update(m.config.Earned(now - m.measured))
+	m.demand.Update(m.config().Earned(now - m.measured))
 	m.measured = now
 	if m.status.Err() != nil {
 		m.claim() // Take may have declared an outage that this session outlived
@@ -178,6 +179,9 @@ func (m *member) publish(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	next.Spent = m.giveUp(next.Share)
+	if m.leavesRoom() {
+		next.Spent = max(next.Spent, m.freedSpent()) // for a node that joins later
+	}
 	// The comparison voids an earlier write that timed out and arrives late.
 	unchanged := clientv3.Compare(clientv3.ModRevision(m.key), "=", max(m.mine.revision, m.view[m.key].revision))
 	reply, err := m.store.client.Txn(ctx).If(unchanged).Then(clientv3.OpPut(m.key, next.encode(), clientv3.WithLease(m.lease))).Commit()
@@ -193,9 +197,9 @@ func (m *member) publish(ctx context.Context) error {
 	return nil
 }
 
-// leave replaces the node's record with one that reserves nothing and lasts
+// handOver replaces the node's record with one that reserves nothing and lasts
 // until the part that it gives up is full again.
-func (m *member) leave() error {
+func (m *member) handOver() error {
 	healthy := m.status.Err() == nil
 	m.status.Close()
 	m.markReady()
@@ -206,12 +210,12 @@ func (m *member) leave() error {
 	}
 	timeout := callTimeout
 	if !healthy {
-		timeout = min(timeout, m.config.Timeout)
+		timeout = min(timeout, m.config().Timeout)
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
 	if err := m.writeLast(ctx, spent, unclaimed); err != nil {
-		return fmt.Errorf("etcdlimit: the share of %.80q stays reserved until its lease ends: %s", m.config.Name, share.Scrub(err))
+		return fmt.Errorf("etcdlimit: the share of %.80q stays reserved until its lease ends: %s", m.config().Name, share.Scrub(err))
 	}
 	return nil
 }
@@ -231,7 +235,7 @@ func (m *member) writeLast(ctx context.Context, spent float64, unclaimed bool) e
 		}
 		spent = max(spent, m.freedSpent())
 	}
-	lease, err := m.store.client.Grant(ctx, seconds(min(m.config.TimeFor(spent), maxLeaseTTL)))
+	lease, err := m.store.client.Grant(ctx, seconds(min(m.config().TimeFor(spent), maxLeaseTTL)))
 	if err != nil {
 		return err
 	}

@@ -113,9 +113,6 @@ func TestAForeignRecordIsReported(t *testing.T) {
 	}
 	l := open(t, client)
 	eventually(t, "the key is named", func() bool { return strings.Contains(l.Health().LastError, key) })
-	if n := testing.AllocsPerRun(100, func() { _, _ = l.Take(t.Context(), "", 1) }); n != 0 {
-		t.Errorf("a decision allocates %v times", n)
-	}
 	if _, err := client.Delete(t.Context(), key); err != nil {
 		t.Fatal(err)
 	}

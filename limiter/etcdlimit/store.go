@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -49,12 +50,15 @@ type Store struct {
 	client  *clientv3.Client
 	options Options
 	memory  share.Memory
+
+	mu    sync.Mutex
+	seats map[string]*seat // by name
 }
 
 // NewStore returns a Store that uses client, which stays the caller's to
 // close. Open reports a mistake in options.
 func NewStore(client *clientv3.Client, options Options) *Store {
-	return &Store{client: client, options: options}
+	return &Store{client: client, options: options, seats: map[string]*seat{}}
 }
 
 // New opens one limit. It succeeds while etcd is down.
@@ -65,6 +69,9 @@ func New(client *clientv3.Client, c Config) (*Limiter, error) {
 // Open opens a limit, which joins the cluster in the background. It refuses
 // keyed limits and every algorithm but the token bucket. Leased makes no
 // difference, since all decisions are local.
+//
+// A Store is one node. If the name is open on it already, both handles draw on
+// one share, and the new Rate and Burst apply once the older handle is closed.
 func (s *Store) Open(c limiter.SharedConfig) (limiter.Shared, error) {
 	l, err := s.open(c)
 	if err != nil {
@@ -91,5 +98,5 @@ func (s *Store) open(c limiter.SharedConfig) (*Limiter, error) {
 	if err != nil {
 		return nil, fmt.Errorf("etcdlimit: limit %.80q: %w", c.Name, err)
 	}
-	return start(s, config, ttl), nil
+	return s.attach(config, ttl), nil
 }
