@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -42,9 +44,9 @@ func StartRedis(dir string) (*Server, error) {
 	return startRedis(dir, addr)
 }
 
-func startRedis(dir, addr string, extra ...string) (*Server, error) {
+func startRedis(dir, addr string, args ...string) (*Server, error) {
 	s := &Server{Addr: addr, Real: true}
-	args := append([]string{"--bind", "127.0.0.1", "--port", port(addr), "--save", ""}, extra...)
+	args = append(args, "--bind", "127.0.0.1", "--port", port(addr), "--save", "")
 	s.start = func() error { return s.run(dir, s.accepts, redisProgram, args...) }
 	return s, s.start()
 }
@@ -59,21 +61,41 @@ func (s *Server) accepts(ctx context.Context) error {
 
 func port(addr string) string { return addr[strings.LastIndexByte(addr, ':')+1:] }
 
+// needRedis skips t unless it can run what, which has no stand-in. It returns a
+// function that fails t on an error.
+func needRedis(t testing.TB, what string) (check func(error)) {
+	t.Helper()
+	if !useReal(t, redisProgram) {
+		t.Skip(what, "needs", redisProgram)
+	}
+	return func(err error) {
+		t.Helper()
+		if err != nil {
+			t.Fatalf("forming %s: %v", what, err)
+		}
+	}
+}
+
+// awaitText waits until the answer to a command contains want.
+func awaitText(ctx context.Context, addr, want string, command ...any) error {
+	client := redis.NewClient(&redis.Options{Addr: addr})
+	defer client.Close()
+	return await(ctx, func(ctx context.Context) error {
+		answer, err := client.Do(ctx, command...).Result()
+		if err == nil && !strings.Contains(fmt.Sprint(answer), want) {
+			return fmt.Errorf("not ready: %v", answer)
+		}
+		return err
+	})
+}
+
 // RedisCluster starts a Redis Cluster of three masters for the length of t
 // and returns their addresses. It has no stand-in: without redis-server the
 // test is skipped, unless real stores are demanded.
 func RedisCluster(t testing.TB) []string {
 	t.Helper()
-	if !useReal(t, redisProgram) {
-		t.Skip("a Redis Cluster needs redis-server")
-	}
+	check := needRedis(t, "a Redis Cluster")
 	const masters, slots = 3, 16384
-	check := func(err error) {
-		t.Helper()
-		if err != nil {
-			t.Fatalf("forming a Redis Cluster: %v", err)
-		}
-	}
 	var addrs []string
 	var nodes []*redis.Client
 	for i := range masters {
@@ -89,14 +111,33 @@ func RedisCluster(t testing.TB) []string {
 		}
 		addrs, nodes = append(addrs, addr), append(nodes, node)
 	}
-	for _, node := range nodes {
-		check(await(t.Context(), func(ctx context.Context) error {
-			info, err := node.ClusterInfo(ctx).Result()
-			if err == nil && !strings.Contains(info, "cluster_state:ok") {
-				return fmt.Errorf("not ready: %s", info)
-			}
-			return err
-		}))
+	for _, addr := range addrs {
+		check(awaitText(t.Context(), addr, "cluster_state:ok", "cluster", "info"))
 	}
 	return addrs
+}
+
+// RedisSentinel starts a master, a replica and a Sentinel that knows the master
+// as name, for the length of t. Like [RedisCluster] it has no stand-in.
+func RedisSentinel(t testing.TB, name string) (sentinel, master, replica *Server) {
+	t.Helper()
+	check := needRedis(t, "a Sentinel group")
+	start := func(role, config string, extra ...string) *Server {
+		t.Helper()
+		addr, _, err := freeAddrs()
+		check(err)
+		dir := t.TempDir()
+		path := filepath.Join(dir, "redis.conf") // a Sentinel rewrites it, and makes the others do so
+		check(os.WriteFile(path, []byte(config), 0o600))
+		s, err := startRedis(dir, addr, append([]string{path}, extra...)...)
+		return own(t, "real Redis "+role, s, err)
+	}
+	master = start("master", "repl-diskless-sync-delay 0\n")
+	at := "127.0.0.1 " + port(master.Addr)
+	replica = start("replica", "replicaof "+at+"\n")
+	check(awaitText(t.Context(), replica.Addr, "master_link_status:up", "info", "replication"))
+	sentinel = start("Sentinel", fmt.Sprintf("sentinel monitor %[1]s %[2]s 1\n"+
+		"sentinel down-after-milliseconds %[1]s 1500\nsentinel failover-timeout %[1]s 3000\n", name, at), "--sentinel")
+	check(awaitText(t.Context(), sentinel.Addr, "master-link-status:ok", "sentinel", "replicas", name))
+	return sentinel, master, replica
 }

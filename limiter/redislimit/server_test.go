@@ -87,6 +87,28 @@ func TestRedisCluster(t *testing.T) {
 	t.Run("behaviour", func(t *testing.T) { sharetest.Run(t, b.backend(false)) })
 }
 
+func TestSentinelFailover(t *testing.T) {
+	t.Parallel()
+	sentinel, master, replica := teststore.RedisSentinel(t, "main")
+	client := redis.NewFailoverClient(&redis.FailoverOptions{MasterName: "main", SentinelAddrs: []string{sentinel.Addr}})
+	t.Cleanup(func() { client.Close() })
+	l := open(t, client, Config{Name: "n", Rate: limiter.Rate{Count: 10, Per: share.MaxWait}, Options: patient})
+	if d, err := l.Take(t.Context(), "k", 3); !d.Allowed || err != nil {
+		t.Fatalf("got %+v, %v", d, err)
+	}
+	copied := dial(t, replica.Addr)
+	eventually(t, "the replica has the charge", func() bool { return copied.Exists(t.Context(), l.remote.keyPrefix+"k").Val() == 1 })
+
+	master.Stop()
+	eventually(t, "the new master decides, and knows the charge", func() bool {
+		d, err := l.Take(t.Context(), "k", 0)
+		return err == nil && d.Remaining == 7
+	})
+	if got := drain(l, "k"); got != 7 {
+		t.Errorf("admitted %d after the failover, want 7", got)
+	}
+}
+
 func proxied(t *testing.T) (*teststore.Server, *teststore.Proxy, *redis.Client) {
 	server := teststore.Redis(t)
 	proxy, err := teststore.NewProxy(server)

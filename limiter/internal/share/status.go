@@ -126,9 +126,8 @@ func (s *Status) Fallback(p limiter.FailurePolicy) (d limiter.Decision, ok bool)
 // Timeout returns the error for a store that did not answer within d.
 func Timeout(d time.Duration) error { return errors.New("no answer within " + d.String()) }
 
-// Scrub returns a client's error as text without credentials.
-// A URL given where a
-// host was expected is quoted whole or in pieces, and a password may contain
+// Scrub returns a client's error as text without credentials. A URL given where
+// a host was expected is quoted whole or in pieces, and a password may contain
 // anything, so all text up to the end of the last such address goes.
 func Scrub(err error) string {
 	text, _, _ := strings.Cut(err.Error(), " script: ") // Redis appends "on @user_script:N"
