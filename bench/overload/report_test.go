@@ -74,11 +74,13 @@ func TestVerdicts(t *testing.T) {
 }
 
 func TestABusyMachineIsPointedOut(t *testing.T) {
-	for capacity, want := range map[float64]bool{880: false, 400: true} {
-		r := made(t, "cpu", spillwayName, 95, 30)
-		r.Result.CapacityBefore, r.Result.CapacityAfter = capacity, capacity
-		if out := table(summarize([]record{r}, 0)); strings.Contains(out, "machine was busy") != want {
-			t.Errorf("with %v requests a second of 2 ms each on two cores:\n%s", capacity, out)
+	for capacity, want := range map[float64]bool{780: false, 400: true} {
+		for _, scenario := range []string{"cpu", "pool"} {
+			r := made(t, scenario, spillwayName, 95, 30)
+			r.Result.CapacityBefore, r.Result.CapacityAfter = capacity, capacity
+			if out := table(summarize([]record{r}, 0)); strings.Contains(out, "machine was busy") != want {
+				t.Errorf("with %v requests a second:\n%s", capacity, out)
+			}
 		}
 	}
 }

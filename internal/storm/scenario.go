@@ -157,6 +157,10 @@ func (s Scenario) CPUBound() bool { return s.Work.CPU > 0 }
 // first to lose, and figures measured then mean little.
 func (s Scenario) Starved(capacity float64, cores int) bool {
 	const overhead = ms / 5 // a generous cost for one request's HTTP, at both ends
+	if pool := s.Work.Pool; pool > 0 {
+		const oversleep = ms
+		return capacity*(s.Work.meanWait(s.middleMix())+oversleep.Seconds()) < 0.8*float64(pool)
+	}
 	if !s.CPUBound() || s.Work.Alloc > 0 {
 		return false
 	}
