@@ -16,16 +16,30 @@ type bucket struct {
 	paced    bool // a cost of any size passes when there is no debt
 }
 
-func tokenPolicy(set settings, _ *policy[uint128]) *policy[uint128] {
-	b := newBucket(set.rate, set.burst, set.burst)
-	return &policy[uint128]{meter: b, size: set.burst, maxCost: set.burst, queue: maxWaiters}
+type bucketState struct {
+	fresh uint128 // in ticks
+
+	// refunded is a running total, in nanoseconds, of how far refunds have moved
+	// fresh back. It wraps round, and only its growth since a decision matters.
+	refunded uint64
 }
 
-func leakyPolicy(set settings, _ *policy[uint128]) *policy[uint128] {
+func (s *bucketState) refundedSoFar() uint64 { return s.refunded }
+
+// disown makes the total jump, so that to refund every earlier decision seems to
+// have been followed by centuries of other refunds.
+func (s *bucketState) disown(now int64) { s.refunded += uint64(now+1) * goldenStep }
+
+func tokenPolicy(set settings, _ *policy[bucketState]) *policy[bucketState] {
+	b := newBucket(set.rate, set.burst, set.burst)
+	return &policy[bucketState]{meter: b, size: set.burst, maxCost: set.burst, queue: maxWaiters, refunded: (*bucketState).refundedSoFar}
+}
+
+func leakyPolicy(set settings, _ *policy[bucketState]) *policy[bucketState] {
 	maxCost := min(set.burst, math.MaxInt-1) + 1
 	b := newBucket(set.rate, 1, maxCost)
 	b.paced = true
-	return &policy[uint128]{meter: b, size: 1, maxCost: maxCost, queue: min(set.burst, maxWaiters)}
+	return &policy[bucketState]{meter: b, size: 1, maxCost: maxCost, queue: min(set.burst, maxWaiters), refunded: (*bucketState).refundedSoFar}
 }
 
 func newBucket(r Rate, depth, maxCost int) *bucket {
@@ -55,53 +69,72 @@ func (b *bucket) shortfall(debt uint128, n, ahead int) uint128 {
 	return debt.add(mul64(uint64(n)+uint64(ahead), b.perToken)).over(b.depth)
 }
 
-func (b *bucket) take(s *uint128, now int64, n, ahead int) bool {
+func (b *bucket) take(s *bucketState, now int64, n, ahead int) bool {
 	t := b.ticks(now)
-	debt := s.over(t)
+	debt := s.fresh.over(t)
 	if !b.shortfall(debt, n, ahead).isZero() {
 		return false
 	}
-	*s = t.add(debt).add(b.tokens(n))
+	if s.fresh.isZero() {
+		s.disown(now) // a table may have held this key before
+	}
+	s.fresh = t.add(debt).add(b.tokens(n))
 	return true
 }
 
 // serve charges the waiter as of its arrival, so that a timer which fires late
 // does not push back everyone behind it and lower the rate.
-func (b *bucket) serve(s *uint128, arrived, now int64, n int) bool {
-	if !b.shortfall(s.over(b.ticks(now)), n, 0).isZero() {
+func (b *bucket) serve(s *bucketState, arrived, now int64, n int) bool {
+	if !b.shortfall(s.fresh.over(b.ticks(now)), n, 0).isZero() {
 		return false
 	}
 	t := b.ticks(arrived)
-	*s = t.add(s.over(t)).add(b.tokens(n))
+	s.fresh = t.add(s.fresh.over(t)).add(b.tokens(n))
 	return true
 }
 
-func (b *bucket) delay(s *uint128, now int64, n, ahead int) int64 {
-	return b.shortfall(s.over(b.ticks(now)), n, ahead).divUp(b.perNano)
+func (b *bucket) delay(s *bucketState, now int64, n, ahead int) int64 {
+	return b.shortfall(s.fresh.over(b.ticks(now)), n, ahead).divUp(b.perNano)
 }
 
-func (b *bucket) remaining(s *uint128, now int64) int {
-	n, _ := b.depth.over(s.over(b.ticks(now))).div(b.perToken)
+func (b *bucket) remaining(s *bucketState, now int64) int {
+	n, _ := b.depth.over(s.fresh.over(b.ticks(now))).div(b.perToken)
 	return int(n)
 }
 
-func (b *bucket) freshAt(s *uint128, _ int64) int64 { return s.divUp(b.perNano) }
+func (b *bucket) freshAt(s *bucketState, _ int64) int64 { return s.fresh.divUp(b.perNano) }
 
-// refund returns no more than would still be owed had nobody come after d. The
-// rest has been earned back already, and may have been spent again.
-func (b *bucket) refund(s *uint128, now int64, d Decision) {
-	back := b.tokens(d.cost)
-	if fresh := later(d.at, int64(d.Reset)); fresh < math.MaxInt64 {
-		back = back.atMost(b.ticks(max(0, fresh-now)))
+// refund returns no more than the least that the debt has been since d. Without
+// d the bucket would have been full for the rest, and earned nothing.
+//
+// That least is not recorded, but two floors under it are known: d's own cost, and
+// the whole debt that d left less all refunds since, each less what time has
+// earned. The first serves prompt refunds in any order, the second late ones.
+func (b *bucket) refund(s *bucketState, now int64, d Decision) {
+	cost, age := b.tokens(d.cost), max(0, now-d.at)
+	left := int64(d.Reset) - age // rounded up, so one less is certain
+	if left <= 0 {
+		return
 	}
-	*s = s.over(back.atMost(s.over(b.ticks(now))))
+	back := cost.over(b.ticks(age))
+	if d.Reset < math.MaxInt64 {
+		back = back.atMost(b.ticks(left)) // the rate may have been higher then
+	}
+	if others := s.refunded - d.refunded; others < uint64(left) {
+		back = back.add(b.ticks(left - 1 - int64(others)).over(back)).atMost(cost)
+	}
+	if back = back.atMost(s.fresh.over(b.ticks(now))); !back.isZero() {
+		s.fresh = s.fresh.over(back)
+		s.refunded += uint64(back.divUp(b.perNano))
+	}
 }
 
 // adopt keeps the number of tokens spent, down to an empty bucket.
-func (b *bucket) adopt(s *uint128, now int64, old meter[uint128]) {
+func (b *bucket) adopt(s *bucketState, now int64, old meter[bucketState]) {
 	from := old.(*bucket)
-	whole, part := s.over(from.ticks(now)).div(from.perToken)
+	whole, part := s.fresh.over(from.ticks(now)).div(from.perToken)
 	fraction := uint128{lo: uint64(mul64(part, b.perToken).divUp(from.perToken))}
 	debt := mul64(uint64(whole), b.perToken).add(fraction)
-	*s = b.ticks(now).add(debt.atMost(b.maxDebt))
+	s.fresh = b.ticks(now).add(debt.atMost(b.maxDebt))
+	s.disown(now)
 }

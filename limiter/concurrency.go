@@ -16,6 +16,8 @@ var (
 	ErrQueueFull = errors.New("limiter: queue is full")
 	// ErrQueueTimeout means that no slot came free within MaxWait.
 	ErrQueueTimeout = errors.New("limiter: timed out in the queue")
+
+	errQueueTooLong = fmt.Errorf("limiter: waiting for a slot would end in %w", context.DeadlineExceeded)
 )
 
 // ConcurrencyConfig describes a [Concurrency] limiter.
@@ -92,6 +94,7 @@ type Concurrency struct {
 	mu     sync.Mutex
 	config ConcurrencyConfig
 	queue  slotQueue
+	pace   slotPace
 	expiry *time.Timer // fires no later than the oldest waiter's MaxWait; made on first need
 }
 
@@ -131,6 +134,9 @@ func (c *Concurrency) Wait(ctx context.Context) error {
 // it. Whichever of the two loses gets [ErrQueueFull]. A caller that has waited
 // for MaxWait gets [ErrQueueTimeout], and one whose context is over gets
 // ctx.Err(), even if a slot is free. After an error the caller holds no slot.
+//
+// A caller whose deadline is plainly out of reach, at the pace at which the queue
+// has been moving, gets an error matching [context.DeadlineExceeded] at once.
 func (c *Concurrency) WaitPriority(ctx context.Context, priority int) error {
 	if priority < 0 || priority >= slotPriorities {
 		return fmt.Errorf("limiter: priority must be from 0 to %d, got %d", slotPriorities-1, priority)
@@ -144,7 +150,7 @@ func (c *Concurrency) WaitPriority(ctx context.Context, priority int) error {
 	if slotState(c.state.Load())&slotsUnqueued != 0 {
 		return ErrQueueFull
 	}
-	w, err := c.join(priority)
+	w, err := c.join(ctx, priority)
 	if w == nil {
 		return err
 	}
@@ -184,6 +190,9 @@ func (c *Concurrency) Configure(cfg ConcurrencyConfig) error {
 	defer c.mu.Unlock()
 	if cfg == c.config {
 		return nil
+	}
+	if cfg.Limit > c.config.Limit {
+		c.pace = slotPace{since: time.Since(c.origin)} // it is about to quicken
 	}
 	c.config = cfg
 

@@ -22,7 +22,10 @@ type slotWaiter struct {
 // slotQueue keeps a list for each priority, in order of arrival. No operation
 // depends on the number of waiters, and none allocates.
 type slotQueue struct {
-	lists    [slotPriorities]struct{ oldest, newest *slotWaiter }
+	lists [slotPriorities]struct {
+		oldest, newest *slotWaiter
+		size           int
+	}
 	occupied uint16 // bit p is set while lists[p] is not empty
 	size     int
 }
@@ -37,6 +40,7 @@ func (q *slotQueue) push(w *slotWaiter) {
 	}
 	list.newest = w
 	q.occupied |= 1 << w.priority
+	list.size++
 	q.size++
 }
 
@@ -56,6 +60,7 @@ func (q *slotQueue) remove(w *slotWaiter) {
 		q.occupied &^= 1 << w.priority
 	}
 	w.older, w.newer, w.queued = nil, nil, false
+	list.size--
 	q.size--
 }
 
@@ -66,6 +71,17 @@ func (q *slotQueue) next(newestFirst bool) *slotWaiter {
 		return list.newest
 	}
 	return list.oldest
+}
+
+// ahead returns how many waiters would be served before a newcomer.
+func (q *slotQueue) ahead(priority int, newestFirst bool) (n int) {
+	if newestFirst {
+		priority++
+	}
+	for rest := q.occupied >> priority << priority; rest != 0; rest &= rest - 1 {
+		n += q.lists[bits.TrailingZeros16(rest)].size
+	}
+	return n
 }
 
 // weakest returns the waiter to give up first. The queue must not be empty.

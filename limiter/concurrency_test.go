@@ -158,6 +158,31 @@ func TestConcurrencyWaiterLeavesAtItsDeadline(t *testing.T) {
 	})
 }
 
+func TestConcurrencyRefusesAtOnceADeadlineOutOfReach(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := mustConcurrency(t, ConcurrencyConfig{Limit: 1, Queue: 100}, 1)
+		for range 50 {
+			queueUp(t.Context(), c)
+		}
+		for range 20 { // which leaves 30 waiters, moving at one in 10 ms
+			time.Sleep(10 * time.Millisecond)
+			c.Release()
+		}
+		waited := func(priority int, patience time.Duration) time.Duration {
+			ctx, cancel := context.WithTimeout(t.Context(), patience)
+			defer cancel()
+			start := time.Now()
+			if err := c.WaitPriority(ctx, priority); !errors.Is(err, context.DeadlineExceeded) {
+				t.Errorf("got %v", err)
+			}
+			return time.Since(start)
+		}
+		wantEqual(t, "wait behind the queue", waited(8, 100*time.Millisecond), 0)
+		wantEqual(t, "wait with a chance", waited(8, 300*time.Millisecond), 300*time.Millisecond)
+		wantEqual(t, "wait ahead of the queue", waited(9, time.Millisecond), time.Millisecond)
+	})
+}
+
 func TestConcurrencyPassesOnASlotThatCameTooLate(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		for range 200 {

@@ -7,7 +7,8 @@ import (
 
 // join queues the caller. With no waiter to return, the matter is settled
 // already: a slot was taken after all, or the error says why not.
-func (c *Concurrency) join(priority int) (*slotWaiter, error) {
+func (c *Concurrency) join(ctx context.Context, priority int) (*slotWaiter, error) {
+	deadline, hasDeadline := ctx.Deadline()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 
@@ -33,8 +34,18 @@ func (c *Concurrency) join(priority int) (*slotWaiter, error) {
 		}
 	}
 
+	now := time.Since(c.origin)
+	if c.queue.size == 0 {
+		c.pace = slotPace{since: now}
+	} else if hasDeadline {
+		ahead := c.queue.ahead(priority, c.config.NewestFirst)
+		if c.pace.rulesOut(now, deadline.Sub(c.origin), ahead, c.config.Limit) {
+			return nil, errQueueTooLong
+		}
+	}
+
 	w := c.spare.Get().(*slotWaiter)
-	w.priority, w.arrived = priority, time.Since(c.origin)
+	w.priority, w.arrived = priority, now
 	c.queue.push(w)
 	if c.queue.size == 1 && c.config.MaxWait > 0 {
 		c.expireIn(c.config.MaxWait)
@@ -81,6 +92,7 @@ func (c *Concurrency) handOver() bool {
 	if s := slotState(c.state.Load()); s.inFlight() > s.limit() {
 		c.state.Store(uint64(s - 1)) // the limit was lowered: retire the slot
 	} else {
+		c.pace.served++
 		c.dismiss(c.queue.next(c.config.NewestFirst), nil)
 	}
 	return true

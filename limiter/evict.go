@@ -16,20 +16,20 @@ const (
 	// spares a busy table from dropping and adding the same ones over and over.
 	minIdle = time.Second
 
-	// cursorStep is 2⁶⁴ divided by the golden ratio, whose multiples spread evenly.
-	cursorStep = 0x9e3779b97f4a7c15
+	// goldenStep is 2⁶⁴ divided by the golden ratio, whose multiples spread evenly.
+	goldenStep = 0x9e3779b97f4a7c15
 )
 
-// makeRoom claims a place in the table for h, whose segment is locked. If there
-// is none it returns the time after which there should be.
-func (t *table[S]) makeRoom(seg *segment[S], h uint64, now int64) (retry time.Duration, ok bool) {
+// makeRoom claims a place in the table for h, whose segment is locked and which is
+// about to take n. If there is none it returns the time after which there should be.
+func (t *table[S]) makeRoom(seg *segment[S], h uint64, now int64, n int) (retry time.Duration, ok bool) {
 	if now >= seg.sweepAt {
 		t.sweep(seg, now)
 		// Segments that get no new keys are swept by those that do.
-		t.borrow(seg, t.cursor.Add(cursorStep), now, t.sweep)
+		t.borrow(seg, t.cursor.Add(goldenStep), now, t.sweep)
 	}
-	for n := t.keys.Load(); n < t.maxKeys; n = t.keys.Load() {
-		if t.keys.CompareAndSwap(n, n+1) {
+	for held := t.keys.Load(); held < t.maxKeys; held = t.keys.Load() {
+		if t.keys.CompareAndSwap(held, held+1) {
 			return 0, true
 		}
 	}
@@ -37,12 +37,12 @@ func (t *table[S]) makeRoom(seg *segment[S], h uint64, now int64) (retry time.Du
 	soonest := int64(math.MaxInt64)
 	evict := func(from *segment[S], now int64) {
 		var free int64
-		ok, free = t.evict(from, h, now)
+		ok, free = t.evict(from, h, now, n)
 		soonest = min(soonest, free)
 	}
 	evict(seg, now)
 	for try := 0; !ok && try < evictTries; try++ {
-		h = t.cursor.Add(cursorStep)
+		h = t.cursor.Add(goldenStep)
 		t.borrow(seg, h, now, evict)
 	}
 	if ok {
@@ -98,15 +98,19 @@ func (t *table[S]) sweep(seg *segment[S], now int64) {
 	}
 }
 
-// evict forgets one of the keys near h, and leaves its place in the table's count
-// to the caller. If it cannot, it returns when one of them will be worth nothing.
-func (t *table[S]) evict(seg *segment[S], h uint64, now int64) (ok bool, soonest int64) {
-	// The least used key among those admitted once, and among the regulars.
+// mostlySpent reports whether a key with so much left may not be forgotten.
+func (p *policy[S]) mostlySpent(left int) bool { return left < p.size-left }
+
+// evict forgets one of the keys near h, for a new one that will take n, and leaves
+// its place in the table's count to the caller. If it cannot, it returns when one
+// of them will be worth nothing.
+func (t *table[S]) evict(seg *segment[S], h uint64, now int64, n int) (ok bool, soonest int64) {
+	// The least used key among those seen once, and among the regulars.
 	type candidate struct{ slot, left int }
 	once, regular := candidate{slot: -1}, candidate{slot: -1}
 
 	p, sample, pinned := seg.policy, min(int(seg.keys), evictSample), 0
-	soonest, flooded := int64(math.MaxInt64), false
+	soonest, flooded := int64(math.MaxInt64), p.mostlySpent(max(0, p.size-n))
 	for i, seen := seg.home(h), 0; seen < sample; i = seg.next(i) {
 		s := &seg.slots[i]
 		if s.hash == 0 {
@@ -127,7 +131,7 @@ func (t *table[S]) evict(seg *segment[S], h uint64, now int64) (ok bool, soonest
 		if s.hash&slotRegular != 0 {
 			best = &regular
 		}
-		if left := p.remaining(&s.state, now); left < p.size-left {
+		if left := p.remaining(&s.state, now); p.mostlySpent(left) {
 			pinned++
 			flooded = flooded || best == &once
 		} else if left > best.left {

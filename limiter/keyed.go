@@ -6,8 +6,7 @@ import (
 	"hash/maphash"
 )
 
-// DefaultMaxKeys is the MaxKeys of a KeyedConfig that sets none.
-const DefaultMaxKeys = 1_000_000
+const defaultMaxKeys = 1_000_000
 
 // KeyedConfig configures a [Keyed].
 type KeyedConfig struct {
@@ -18,7 +17,7 @@ type KeyedConfig struct {
 	Burst int
 	// Algorithm defaults to the token bucket.
 	Algorithm Algorithm
-	// MaxKeys bounds the keys remembered at once; the default is DefaultMaxKeys.
+	// MaxKeys bounds the keys remembered at once; the default is a million.
 	// Memory is taken as keys arrive.
 	MaxKeys int
 }
@@ -40,13 +39,15 @@ type KeyedStats struct {
 // arrive.
 //
 // When the table is full, a new key takes the place of the least used of a few
-// others, preferring those admitted only once. A key that has spent more than half
-// of its allowance is never forgotten, nor, where such keys abound, one in regular
-// use. If no other is found, the new key is refused. [KeyedStats] counts both.
+// others, preferring those seen only once. A key that has spent more than half of
+// its allowance is never forgotten, nor is one in regular use where such keys
+// abound or the new key would be one. If no other is found, the new key is
+// refused. [KeyedStats] counts both.
 //
 // The algorithms behave as their single forms do, except that the sliding window
 // has fewer buckets: 128 divided by the bits in the largest Count it has had, and
-// at most 32. That is 18 for a Count of 100, and 9 for 10,000.
+// at most 32. That is 18 for a Count of 100, and 9 for 10,000. With b buckets, any
+// span of (b-1)/b of the period admits at most Count.
 type Keyed struct {
 	seed      maphash.Seed
 	algorithm Algorithm
@@ -70,7 +71,7 @@ func NewKeyed(cfg KeyedConfig) (*Keyed, error) {
 		return nil, fmt.Errorf("limiter: MaxKeys must not be negative, got %d", cfg.MaxKeys)
 	}
 	if cfg.MaxKeys == 0 {
-		cfg.MaxKeys = DefaultMaxKeys
+		cfg.MaxKeys = defaultMaxKeys
 	}
 	k := &Keyed{seed: maphash.MakeSeed(), algorithm: cfg.Algorithm}
 	if err := k.checkBurst(cfg.Burst); err != nil {

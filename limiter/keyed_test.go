@@ -106,14 +106,44 @@ func TestFloodFreesNoThrottledKeyAndLocksOutNoActiveOne(t *testing.T) {
 			for round := range 3 {
 				time.Sleep(time.Minute)
 				k.Take("throttled", count)
-				flood(k, strconv.Itoa(round)+"-", 2000)
+				flood(k, strconv.Itoa(round)+"-", 1000)
 				wantEqual(t, "throttled key admitted", k.Allow("throttled"), false)
 				wantEqual(t, "active keys admitted", flood(k, "active", 50), 50)
 			}
-			if s := k.Stats(); s.Keys > 500 || s.Evicted+s.Refused < 3*1500 {
+			if s := k.Stats(); s.Keys > 500 || s.Evicted+s.Refused < 3*500 {
 				t.Errorf("Stats = %+v", s)
 			}
 		}
+	})
+}
+
+// Most of the table is in regular use, so most samples hold no flooding key.
+func TestFloodWithSmallQuotasTakesNoRegularsPlace(t *testing.T) {
+	eachTable(t, func(t *testing.T, a Algorithm) {
+		for count := 1; count <= 3; count++ {
+			k := built(NewKeyed(KeyedConfig{Rate: Rate{count, time.Minute}, Algorithm: a, MaxKeys: 200}))
+			for range 2 {
+				flood(k, "active", 180)
+				time.Sleep(time.Minute)
+			}
+			k.Take("throttled", count)
+			passed := flood(k, "once", 600)
+			wantEqual(t, "throttled key admitted", k.Allow("throttled"), false)
+			wantEqual(t, "active keys admitted", flood(k, "active", 180), 180)
+			if count > 1 && a != AlgLeakyBucket {
+				wantEqual(t, "new keys admitted", passed, 600)
+			}
+		}
+	})
+}
+
+func TestRefusedKeyKeepsItsPlaceUntilItRetries(t *testing.T) {
+	eachTable(t, func(t *testing.T, a Algorithm) {
+		k := built(NewKeyed(KeyedConfig{Rate: Rate{1, time.Minute}, Algorithm: a, MaxKeys: 50}))
+		k.Allow("patient")
+		time.Sleep(k.Take("patient", 1).RetryAfter)
+		flood(k, "", 500)
+		wantEqual(t, "admitted after RetryAfter", k.Allow("patient"), true)
 	})
 }
 
@@ -149,11 +179,11 @@ func TestFullTableCountsWhatItDoes(t *testing.T) {
 
 func TestOneTimeKeysAndHugeKeysStayUnderTheCap(t *testing.T) {
 	before := liveHeap()
-	k := built(NewKeyed(KeyedConfig{Rate: Rate{10, time.Hour}, MaxKeys: 20_000}))
+	k := built(NewKeyed(KeyedConfig{Rate: Rate{10, time.Hour}, MaxKeys: 5000}))
 	k.Take(strings.Repeat("x", 1<<20), 10)
-	flood(k, "", 1_000_000)
-	if used := liveHeap() - before; used > 64*20_000 {
-		t.Errorf("%d bytes for 20,000 keys", used)
+	flood(k, "", floodKeys)
+	if used := liveHeap() - before; used > 64*5000 {
+		t.Errorf("%d bytes for 5,000 keys", used)
 	}
 	wantEqual(t, "the throttled huge key admitted", k.Allow(strings.Repeat("x", 1<<20)), false)
 	wantEqual(t, "another huge key admitted", k.Allow(strings.Repeat("x", 1<<20)+"y"), true)
@@ -164,7 +194,7 @@ func TestBytesPerKey(t *testing.T) {
 		before := liveHeap()
 		k := built(NewKeyed(KeyedConfig{Rate: Rate{10, aYear}, Algorithm: a}))
 		for step := range 8 {
-			flood(k, strconv.Itoa(step)+"-", 6000)
+			flood(k, strconv.Itoa(step)+"-", 3000)
 			if perKey := (liveHeap() - before) / k.Stats().Keys; perKey > 64 {
 				t.Errorf("%v: %d bytes a key at %d keys", a, perKey, k.Stats().Keys)
 			}

@@ -10,7 +10,7 @@ import "fmt"
 // whose turns have all passed leave together. A cost of n, at most the queue
 // plus one, passes at once and holds the next event back for n intervals.
 // It is safe for concurrent use.
-type LeakyBucket struct{ single[uint128] }
+type LeakyBucket struct{ single[bucketState] }
 
 // NewLeakyBucket returns a bucket at which up to queue callers may wait. With a
 // queue of zero, Wait never blocks.

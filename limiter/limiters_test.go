@@ -69,14 +69,14 @@ func TestTokenBucketNeverRefusesOnAStaleReading(t *testing.T) {
 func TestBucketGainsNothingFromReadingsOutOfOrder(t *testing.T) {
 	rng := rand.New(rand.NewPCG(1, 1))
 	b := newBucket(Rate{10, time.Second}, 10, 10)
-	var state uint128
+	var state bucketState
 	var times []int64
 	for i := range int64(3000) {
 		now, before := (i*5+rng.Int64N(700))*1e6, state
 		if b.take(&state, now, 1, 0) {
 			times = append(times, now)
 		}
-		if !before.over(state).isZero() {
+		if !before.fresh.over(state.fresh).isZero() {
 			t.Fatal("stored time went back")
 		}
 	}

@@ -47,6 +47,7 @@ type policy[S any] struct {
 	maxCost   int // the largest cost that can ever pass
 	queue     int // the most waiters
 	unlimited bool
+	refunded  func(*S) uint64 // for Decision.refunded; nil except in the buckets
 }
 
 // A policyMaker builds an algorithm's policy. Old is nil at first.
@@ -98,6 +99,9 @@ func (p *policy[S]) decide(d *Decision, s *S, now int64, n, ahead int) {
 		return
 	case n == 0 || p.take(s, now, n, ahead):
 		d.Allowed, d.cost, d.at = true, n, now
+		if p.refunded != nil {
+			d.refunded = p.refunded(s)
+		}
 	default:
 		d.RetryAfter = time.Duration(max(1, p.delay(s, now, n, ahead)))
 	}

@@ -58,7 +58,7 @@ func bothForms(t *testing.T, a Algorithm, check func(*rapid.T, form)) {
 }
 
 func wantDecision(t *rapid.T, got, want Decision) {
-	if got.cost, got.at = 0, 0; got != want {
+	if got.cost, got.at, got.refunded = 0, 0, 0; got != want {
 		t.Fatalf("got %+v, want %+v", got, want)
 	}
 }

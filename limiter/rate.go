@@ -57,6 +57,7 @@ type Decision struct {
 	Never bool
 
 	// What Refund gives back.
-	cost int
-	at   int64
+	cost     int
+	at       int64
+	refunded uint64 // see bucketState
 }

@@ -13,9 +13,17 @@ type slot[S any] struct {
 
 const (
 	slotUsed    = 1 << iota
-	slotRegular // admitted more than once
+	slotRegular // seen more than once, whether admitted or not
 	slotFlags   = slotUsed | slotRegular
 )
+
+// markRegular writes only the first time, so that refusals leave the slot's cache
+// line clean.
+func (s *slot[S]) markRegular() {
+	if s.hash&slotRegular == 0 {
+		s.hash |= slotRegular
+	}
+}
 
 // A segment is a linear-probing hash table for the hashes that share their top
 // depth bits. It always has a vacant slot.

@@ -101,8 +101,9 @@ func (l *single[S]) WaitN(ctx context.Context, n int) error {
 }
 
 // Refund gives back what d took, for work that was not done after all. What time
-// has already given back is not given again, so nothing is carried into a later
-// window. A refusal refunds nothing. Refund a decision at most once, to the
+// has already given back is not given again, so refunds never let the
+// calls that stand exceed the limit; when in doubt a bucket gives back less.
+// A refusal refunds nothing. Refund a decision at most once, to the
 // limiter that made it.
 func (l *single[S]) Refund(d Decision) {
 	if d.cost == 0 {

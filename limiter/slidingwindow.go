@@ -7,8 +7,9 @@ import "github.com/spillway-go/spillway/internal/window"
 //
 // It counts in a ring of 64 buckets and forgets an event up to one bucket early:
 // any span of 63/64 of the period admits at most Count, and the long-run rate is
-// exact. Use [SlidingLog] when that last 64th matters. It is safe for concurrent
-// use; Allow and Take lock only to turn the ring, once per bucket.
+// exact, but two full bursts can fall just inside one period. Use [SlidingLog]
+// when that matters. It is safe for concurrent use;
+// Allow and Take lock only to turn the ring, once per bucket.
 type SlidingWindow struct{ single[ringState] }
 
 // NewSlidingWindow returns an empty window.

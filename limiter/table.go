@@ -64,9 +64,8 @@ func (t *table[S]) allow(h uint64) bool {
 	seg, now := t.lock(h)
 	var ok bool
 	if s := seg.find(h); s != nil {
-		if ok = seg.policy.allow(&s.state, now, seg.ahead(h)); ok {
-			s.hash |= slotRegular
-		}
+		ok = seg.policy.allow(&s.state, now, seg.ahead(h))
+		s.markRegular()
 	} else {
 		var d Decision
 		t.takeNew(&d, seg, h, now, 1)
@@ -79,8 +78,8 @@ func (t *table[S]) allow(h uint64) bool {
 func (t *table[S]) take(h uint64, n int) (d Decision) {
 	seg, now := t.lock(h)
 	if s := seg.find(h); s != nil {
-		if seg.policy.decide(&d, &s.state, now, n, seg.ahead(h)); d.cost > 0 {
-			s.hash |= slotRegular
+		if seg.policy.decide(&d, &s.state, now, n, seg.ahead(h)); n > 0 {
+			s.markRegular()
 		}
 	} else {
 		t.takeNew(&d, seg, h, now, n)
@@ -97,7 +96,7 @@ func (t *table[S]) takeNew(d *Decision, seg *segment[S], h uint64, now int64, n 
 		p.decide(d, &seg.vacancy(h).state, now, n, 0) // which charges nothing
 		return
 	}
-	if retry, ok := t.makeRoom(seg, h, now); !ok {
+	if retry, ok := t.makeRoom(seg, h, now, n); !ok {
 		d.Reset, d.RetryAfter = retry, retry
 		return
 	}
@@ -111,9 +110,9 @@ func (t *table[S]) wait(ctx context.Context, h uint64, n int) error {
 		defer seg.mu.Unlock()
 		p, s := seg.policy, seg.find(h)
 		if s != nil {
-			s.hash |= slotRegular
+			s.markRegular()
 		} else if tk.quit == nil && n > 0 && !p.unlimited && !p.never(n) {
-			if _, ok := t.makeRoom(seg, h, now); ok {
+			if _, ok := t.makeRoom(seg, h, now, n); ok {
 				s = seg.add(h)
 				defer t.grow(seg)
 			} else {

@@ -15,7 +15,7 @@ import (
 // Count/Per in lowest terms, a Count above 2³¹ or burst × Per above 292 years.
 type TokenBucket struct {
 	lane atomic.Pointer[fastLane] // nil when the settings fit none
-	single[uint128]
+	single[bucketState]
 }
 
 // NewTokenBucket returns a full bucket of burst tokens. A burst of zero means the
@@ -47,11 +47,11 @@ func (l *TokenBucket) Take(n int) Decision {
 	if f == nil || n < 0 || n > f.policy.maxCost {
 		return l.single.Take(n)
 	}
-	cost := uint64(n) * f.perToken
+	cost, refunded := uint64(n)*f.perToken, f.refunded.Load()
 	now, debt, result := f.take(cost)
 	switch result {
 	case laneAdmitted:
-		return Decision{Allowed: true, Remaining: f.tokensLeft(debt), Reset: f.duration(debt), cost: n, at: now}
+		return Decision{Allowed: true, Remaining: f.tokensLeft(debt), Reset: f.duration(debt), cost: n, at: now, refunded: refunded}
 	case laneRefused:
 		return Decision{Remaining: f.tokensLeft(debt), Reset: f.duration(debt), RetryAfter: f.duration(debt + cost - f.depth)}
 	}
@@ -73,8 +73,9 @@ type fastLane struct {
 	perNano     uint64
 	perToken    uint64
 	depth       uint64
-	policy      *policy[uint128]
-	low         atomic.Bool // a hint that over half is spent; rarely written
+	policy      *policy[bucketState]
+	low         atomic.Bool   // a hint that over half is spent; rarely written
+	refunded    atomic.Uint64 // a copy of bucketState's; a stale one only makes a refund smaller
 
 	// The padding keeps the fields above off the cache line that cores pass
 	// back and forth.
@@ -168,7 +169,7 @@ func (f *fastLane) baseTicks() uint128 { return mul64(uint64(f.base), f.perNano)
 func (l *TokenBucket) recall() {
 	if f := l.lane.Load(); f != nil {
 		if state := f.state.Swap(laneSealed); state != laneSealed {
-			l.state = f.baseTicks().add(uint128{lo: state})
+			l.state.fresh = f.baseTicks().add(uint128{lo: state})
 		}
 	}
 }
@@ -183,13 +184,14 @@ func (l *TokenBucket) publish(now int64) {
 		l.lane.Store(f)
 	}
 	if f != nil {
-		f.noteDebt(l.state.over(mul64(uint64(now), f.perNano)).lo)
-		f.state.Store(l.state.over(f.baseTicks()).lo)
+		f.refunded.Store(l.state.refunded)
+		f.noteDebt(l.state.fresh.over(mul64(uint64(now), f.perNano)).lo)
+		f.state.Store(l.state.fresh.over(f.baseTicks()).lo)
 	}
 }
 
 // newFastLane returns a sealed lane, or nil if p does not fit one.
-func newFastLane(p *policy[uint128], origin time.Time, now int64) *fastLane {
+func newFastLane(p *policy[bucketState], origin time.Time, now int64) *fastLane {
 	b := p.meter.(*bucket)
 	if p.unlimited || b.perNano == 0 || b.perNano > laneMaxPerNano || b.depth.hi != 0 || b.depth.lo > math.MaxInt64 {
 		return nil

@@ -125,7 +125,7 @@ func TestLeakyBucketPacesABoundedQueue(t *testing.T) {
 
 func TestLateTimerDoesNotShiftTheSchedule(t *testing.T) {
 	p := leakyPolicy(settings{rate: Rate{1000, time.Second}, burst: 10}, nil)
-	var state uint128
+	var state bucketState
 	p.take(&state, 0, 1, 0)
 	served := 0
 	for p.serve(&state, 0, int64(5500*time.Microsecond), 1) {

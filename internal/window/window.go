@@ -15,10 +15,10 @@ import (
 	"time"
 )
 
-// Buckets is the number of parts into which a period is cut. An event is
+// buckets is the number of parts into which a period is cut. An event is
 // forgotten one period after the start of its bucket, so up to a bucket early.
 // Forgetting late instead would refuse traffic that keeps to the rate.
-const Buckets = 64
+const buckets = 64
 
 // Sliding is a sliding window. It is safe for concurrent use.
 type Sliding struct {
@@ -36,7 +36,7 @@ type Sliding struct {
 	// They are written under mu, and atomic so that readers need no lock.
 	head, tail atomic.Uint32
 	closed     atomic.Int64 // events in the ring
-	ring       [Buckets]bucket
+	ring       [buckets]bucket
 
 	mu        sync.Mutex
 	anchor    int64 // a time at which a period started
@@ -92,12 +92,12 @@ func (w *Sliding) Refund(takenAt int64, n int) {
 	// a later one.
 	head, tail := w.head.Load(), w.tail.Load()
 	i := tail
-	for i != head && w.ring[(i-1)%Buckets].end > takenAt {
+	for i != head && w.ring[(i-1)%buckets].end > takenAt {
 		i--
 	}
 	owed := int64(n)
 	for ; i != tail && owed > 0; i++ {
-		events := &w.ring[i%Buckets].events
+		events := &w.ring[i%buckets].events
 		back := min(owed, events.Load())
 		events.Add(-back)
 		w.closed.Add(-back)
@@ -128,7 +128,7 @@ func (w *Sliding) RetryAfter(now int64, n int) time.Duration {
 	}
 	start := w.start.Load()
 	for i, tail := w.head.Load(), w.tail.Load(); i != tail; i++ {
-		b := &w.ring[i%Buckets]
+		b := &w.ring[i%buckets]
 		if excess -= b.events.Load(); excess <= 0 {
 			start = b.start.Load()
 			break
@@ -144,7 +144,7 @@ func (w *Sliding) EmptyAt() int64 {
 		return add(w.start.Load(), w.per.Load())
 	}
 	for head, i := w.head.Load(), w.tail.Load(); i != head; i-- {
-		if b := &w.ring[(i-1)%Buckets]; b.events.Load() > 0 {
+		if b := &w.ring[(i-1)%buckets]; b.events.Load() > 0 {
 			return add(b.start.Load(), w.per.Load())
 		}
 	}
@@ -203,7 +203,7 @@ func (w *Sliding) turn(now int64) {
 	var expired int64
 	head := w.head.Load()
 	for tail := w.tail.Load(); head != tail; head++ {
-		b := &w.ring[head%Buckets]
+		b := &w.ring[head%buckets]
 		if expiry := add(b.start.Load(), per); expiry > now {
 			end = min(end, expiry) // it may date from another period's grid
 			break
@@ -223,13 +223,13 @@ func (w *Sliding) turn(now int64) {
 func (w *Sliding) closeBucket(next int64) {
 	if events := w.used.Load() - w.closed.Load(); events > 0 {
 		head, tail := w.head.Load(), w.tail.Load()
-		if tail-head == Buckets {
+		if tail-head == buckets {
 			// Only a change of period fills the ring. The oldest bucket joins
 			// the next, which keeps its events a little longer.
-			w.ring[(head+1)%Buckets].events.Add(w.ring[head%Buckets].events.Load())
+			w.ring[(head+1)%buckets].events.Add(w.ring[head%buckets].events.Load())
 			w.head.Store(head + 1)
 		}
-		b := &w.ring[tail%Buckets]
+		b := &w.ring[tail%buckets]
 		b.start.Store(w.start.Load())
 		b.events.Store(events)
 		b.end = next
@@ -239,7 +239,7 @@ func (w *Sliding) closeBucket(next int64) {
 	w.start.Store(next)
 }
 
-func width(per int64) int64 { return (per-1)/Buckets + 1 }
+func width(per int64) int64 { return (per-1)/buckets + 1 }
 
 // add returns a+b for non-negative times, or the end of time on overflow.
 func add(a, b int64) int64 {

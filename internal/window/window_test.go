@@ -153,16 +153,16 @@ func TestEventsExpireThoughThePeriodKeepsChanging(t *testing.T) {
 }
 
 func TestLongerPeriodOverfillsTheRingWithoutLoss(t *testing.T) {
-	w := New(1000, Buckets)
-	for now := range int64(Buckets) {
+	w := New(1000, buckets)
+	for now := range int64(buckets) {
 		w.Take(now, 1, 0)
 	}
-	w.SetRate(Buckets-1, 1000, time.Second)
+	w.SetRate(buckets-1, 1000, time.Second)
 	for i := range int64(50) {
 		w.Take((i+1)*second/60, 1, 0)
 	}
-	if used := 1000 - w.Remaining(second-1); used != Buckets+50 {
-		t.Errorf("used = %d, want %d", used, Buckets+50)
+	if used := 1000 - w.Remaining(second-1); used != buckets+50 {
+		t.Errorf("used = %d, want %d", used, buckets+50)
 	}
 	if left := w.Remaining(2 * second); left != 1000 {
 		t.Errorf("%d left after everything expired", left)
