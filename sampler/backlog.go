@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -12,10 +13,14 @@ import (
 const (
 	// probeInterval bounds the cost of probing: two system calls and a wake-up each.
 	probeInterval = 2 * time.Millisecond
-	// probeLostAfter is the age at which a probe is no longer believed. A
-	// backlog drains far sooner once callers act on it, and a lost probe must
-	// not have them refuse traffic for ever.
-	probeLostAfter = 2 * time.Second
+	// probeSuspectAfter is the age at which a probe is checked for being lost. A
+	// backlog drains far sooner once callers act on it.
+	probeSuspectAfter = 2 * time.Second
+	// A witness takes witnessTurns turns in the run queue, witnessPause apart. The
+	// runtime polls the network at least once in each pause. A turn lets 61 local
+	// goroutines run, so five outlast a processor's own queue of 256.
+	witnessTurns = 16
+	witnessPause = 10 * time.Millisecond
 	// probeRetryAfter is the pause after a probe could not be sent.
 	probeRetryAfter = time.Second
 	// probingStopped is the state in which no probe is out and none is ever due.
@@ -46,8 +51,9 @@ type carrier interface {
 // timer would not do, since its wake-up jumps the queue.
 //
 // Probes are started by calls to Age, one at a time, so an idle Backlog costs
-// nothing. If probes cannot be sent or do not come back, Age returns 0 and
-// Drain says why. A Backlog is safe for concurrent use.
+// nothing. A late probe is believed however old it is. If probes cannot be sent,
+// or one stays out while the run queue moves freely, Age returns 0 and Drain says
+// why. A Backlog is safe for concurrent use.
 type Backlog struct {
 	// state is the time at which the next probe is due or, while one is out,
 	// the bitwise complement of its start, which is negative. Every request
@@ -61,6 +67,9 @@ type Backlog struct {
 	sendErr  atomic.Pointer[error] // why the latest probe could not be sent, or nil
 	finished chan struct{}         // closed when the reader has returned
 	close    func() error
+
+	suspect, lost atomic.Int64   // the state of the latest probe that was each
+	witnesses     sync.WaitGroup // added to under mu, unless closed
 
 	mu      sync.Mutex
 	reading BacklogReading // Probes, Min and Max since the last Drain
@@ -114,7 +123,7 @@ func startBacklog(origin time.Time, c carrier) *Backlog {
 
 // Age returns the age of the probe that is out, or 0 if there is none. The
 // caller passes now, which is time.Since(origin). Age starts a probe if none
-// is out and the last one started at least 2 ms ago. It never blocks.
+// is out and the last one started at least 2 ms ago. It never waits for one.
 func (b *Backlog) Age(now time.Duration) time.Duration {
 	if int64(now) < b.state.Load() {
 		return 0
@@ -125,10 +134,7 @@ func (b *Backlog) Age(now time.Duration) time.Duration {
 func (b *Backlog) ageOrProbe(now time.Duration) time.Duration {
 	state := b.state.Load()
 	if state < 0 {
-		if age := now - time.Duration(^state); age > 0 && age < probeLostAfter {
-			return age
-		}
-		return 0
+		return b.ageOf(state, now)
 	}
 	if int64(now) < state || state == probingStopped {
 		return 0
@@ -140,6 +146,41 @@ func (b *Backlog) ageOrProbe(now time.Duration) time.Duration {
 		b.state.CompareAndSwap(out, int64(start+probeRetryAfter))
 	}
 	return 0
+}
+
+// ageOf returns the age of the probe whose state is out, or 0 if it is lost.
+func (b *Backlog) ageOf(out int64, now time.Duration) time.Duration {
+	age := max(now-time.Duration(^out), 0)
+	if age < probeSuspectAfter {
+		return age
+	}
+	if b.lost.Load() == out {
+		return 0
+	}
+	// Later probes have lower states, so a stale caller starts no second witness.
+	if last := b.suspect.Load(); out < last && b.suspect.CompareAndSwap(last, out) {
+		b.send()
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		if !b.closed {
+			b.witnesses.Go(func() { b.witness(out) })
+		}
+	}
+	return age
+}
+
+// witness tells a lost probe from a late one by queueing behind it again and
+// again. In a real backlog each turn takes as long as the backlog, and the probe
+// arrives first.
+func (b *Backlog) witness(out int64) {
+	for range witnessTurns {
+		time.Sleep(witnessPause)
+		runtime.Gosched()
+		if b.state.Load() != out {
+			return
+		}
+	}
+	b.lost.Store(out)
 }
 
 func (b *Backlog) send() bool {
@@ -171,8 +212,8 @@ func (b *Backlog) arrived() {
 	b.state.Store(int64(max(start+probeInterval, now+b.carrier.parkTime())))
 }
 
-// Drain returns what was measured since the last Drain. If a probe has been
-// out for two seconds, it reports that in Err and sends the probe again.
+// Drain returns what was measured since the last Drain. If a probe is lost, it
+// reports that in Err and sends the probe again.
 func (b *Backlog) Drain() BacklogReading {
 	now := time.Since(b.origin)
 	b.mu.Lock()
@@ -187,8 +228,8 @@ func (b *Backlog) Drain() BacklogReading {
 		return r
 	}
 	if state < 0 {
-		if age := now - time.Duration(^state); age < probeLostAfter {
-			r.Outstanding = max(age, 0)
+		if b.lost.Load() != state {
+			r.Outstanding = b.ageOf(state, now)
 		} else {
 			err = errProbeLost
 			b.send()
@@ -215,6 +256,7 @@ func (b *Backlog) shutDown() error {
 
 	err := b.carrier.close()
 	<-b.finished
+	b.witnesses.Wait()
 	if err != nil {
 		return fmt.Errorf("sampler: closing backlog: %w", err)
 	}

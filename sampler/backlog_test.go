@@ -148,14 +148,42 @@ func TestBacklogFailsOpenWhenTheReaderBreaks(t *testing.T) {
 func TestBacklogFailsOpenAndRecoversFromALostProbe(t *testing.T) {
 	withScriptedBacklog(t, func(t *testing.T, b *Backlog, s *scriptedCarrier) {
 		wantAgeAfter(t, b, 0, 0, 1)
-		wantAgeAfter(t, b, probeLostAfter, 0, 1)
+		wantAgeAfter(t, b, probeSuspectAfter, probeSuspectAfter, 2)
+		wantDrained(t, b, BacklogReading{Outstanding: probeSuspectAfter})
+		wantAgeAfter(t, b, time.Second, 0, 2) // the witness met no queue
 		wantDrained(t, b, BacklogReading{Err: errProbeLost})
-		wantAgeAfter(t, b, 0, 0, 2)
+		wantAgeAfter(t, b, 0, 0, 3)
 
 		s.deliver(nil)
 		s.deliver(nil) // the first was only slow
-		wantDrained(t, b, BacklogReading{Probes: 1, Min: probeLostAfter, Max: probeLostAfter, Mean: probeLostAfter})
-		wantAgeAfter(t, b, 0, 0, 3)
+		const delay = probeSuspectAfter + time.Second
+		wantDrained(t, b, BacklogReading{Probes: 1, Min: delay, Max: delay, Mean: delay})
+		wantAgeAfter(t, b, 0, 0, 4)
+	})
+}
+
+// The callers' clock runs an hour ahead, so every probe is suspect at once. The
+// queue is longer than all of the witness's pauses together.
+func TestBacklogBelievesALateProbe(t *testing.T) {
+	setProcs(t, 1)
+	forEachCarrier(t, func(t *testing.T, start func() *Backlog) {
+		b := start()
+		var work sync.WaitGroup
+		var oldest time.Duration
+		var mu sync.Mutex
+		for range 200 {
+			work.Go(func() {
+				age := b.Age(time.Since(b.origin) + time.Hour)
+				mu.Lock()
+				oldest = max(oldest, age)
+				mu.Unlock()
+				spin(2 * witnessTurns * witnessPause / 200)
+			})
+		}
+		work.Wait()
+		if lost := b.lost.Load() != 0; lost || oldest < time.Hour {
+			t.Errorf("the oldest age was %v; a probe was given up: %v", oldest, lost)
+		}
 	})
 }
 

@@ -12,7 +12,9 @@ import (
 	"github.com/shirou/gopsutil/v3/process"
 )
 
-// processTime returns the user and system time of this process.
+// processTime returns the user and system time of this process. On Linux gopsutil
+// also looks up the boot time, and allocates for both, so read a few times a second
+// at most. Its cache of that is left off, being a switch for the whole program.
 func processTime() (time.Duration, error) {
 	// Monitoring agents point HOST_PROC at the host's /proc, where our process
 	// ID belongs to somebody else.
