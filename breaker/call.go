@@ -1,6 +1,7 @@
 package breaker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -125,12 +126,21 @@ func (b *Breaker) Do(fn func() error) error {
 }
 
 // DoContext is [Breaker.Do] for a call with a context. If ctx has already ended it
-// returns ctx's error without running fn, and the dependency is not blamed.
+// returns ctx's error without running fn, and the dependency is not blamed. If ctx
+// is cancelled during the call, any error counts as [context.Canceled], since
+// clients report a cancellation in many ways: gRPC as a status, net/http as its cause.
 func (b *Breaker) DoContext(ctx context.Context, fn func(context.Context) error) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	return b.Do(func() error { return fn(ctx) })
+	var err error
+	judged := b.Do(func() error {
+		if err = fn(ctx); err != nil && errors.Is(ctx.Err(), context.Canceled) {
+			return context.Canceled
+		}
+		return err
+	})
+	return cmp.Or(err, judged)
 }
 
 // judge returns the outcome of a call that ended with err.
