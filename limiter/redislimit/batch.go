@@ -24,6 +24,9 @@ type batch struct {
 	err     error
 }
 
+// notQueued is the op of a ticket from a batcher that is closed.
+const notQueued = -1
+
 // ticket is one call's place in a batch.
 type ticket struct {
 	*batch
@@ -58,7 +61,7 @@ func (q *batcher) add(o op) ticket {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.refusal != nil {
-		return ticket{batch: q.refusal}
+		return ticket{batch: q.refusal, op: notQueued}
 	}
 	if n := len(q.pending); n == 0 || len(q.pending[n-1].ops) == maxBatch {
 		q.begin()

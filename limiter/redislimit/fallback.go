@@ -135,6 +135,16 @@ func (f *fallback) settle() []op {
 	return ops
 }
 
+// inherit takes over the charges that another fallback could not settle.
+func (f *fallback) inherit(ops []op) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, o := range ops {
+		f.owed.add(o.key, o.calls)
+		f.local.Take(o.key, min(int(o.calls), f.local.Take(o.key, 0).Remaining))
+	}
+}
+
 // tally counts permits for at most maxNotes keys.
 type tally map[string]*int64
 

@@ -3,6 +3,7 @@ package redislimit
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/spillway-go/spillway/limiter"
@@ -22,6 +23,7 @@ type Limiter struct {
 
 	running sync.WaitGroup // the goroutines that may be waiting on the client
 	close   func()
+	heir    atomic.Pointer[Limiter] // decides once this one is closed; may be nil
 }
 
 func start(s *Store, config share.Config) (*Limiter, error) {
@@ -52,10 +54,15 @@ func start(s *Store, config share.Config) (*Limiter, error) {
 	l.close = sync.OnceFunc(func() {
 		stopKeeping()
 		<-stopped
+		if heir := s.limits.remove(l); heir != nil {
+			l.heir.Store(heir)
+			heir.fallback.inherit(l.fallback.settle())
+		}
 		k.leave(ctx)
 		cancel()
 		l.awaitGoroutines()
 	})
+	s.limits.add(l)
 	return l, nil
 }
 
@@ -65,11 +72,17 @@ func start(s *Store, config share.Config) (*Limiter, error) {
 // If Redis fails or ctx ends first, the Decision follows the failure policy,
 // and the error matches [limiter.ErrStoreUnavailable] or is the context's.
 func (l *Limiter) Take(ctx context.Context, key string, n int) (limiter.Decision, error) {
+	return l.take(ctx, shorten(key), n)
+}
+
+func (l *Limiter) take(ctx context.Context, key string, n int) (limiter.Decision, error) {
+	err := l.status.Err() // before the heir, which is set before the status closes
+	if heir := l.heir.Load(); heir != nil {
+		return heir.take(ctx, key, n)
+	}
 	if d, ok := l.config.Obvious(n); ok {
 		return d, nil
 	}
-	key = shorten(key)
-	err := l.status.Err()
 	var held *lease
 	if err == nil && l.leases != nil {
 		if held = l.leases.find(key); held != nil {
@@ -87,6 +100,9 @@ func (l *Limiter) Take(ctx context.Context, key string, n int) (limiter.Decision
 	}
 
 	t := l.queue.add(op{key: key, cost: int64(n), calls: 1})
+	if heir := l.heir.Load(); heir != nil && t.op == notQueued {
+		return heir.take(ctx, key, n)
+	}
 	if err := t.wait(ctx); err != nil {
 		return l.withoutRedis(key, n, false), err
 	}
@@ -154,6 +170,10 @@ func (l *Limiter) finished(b *batch) {
 // Decision. It does not wait for Redis, but this node's later calls see it. A
 // refund that Redis cannot take at once is dropped.
 func (l *Limiter) Refund(key string, d limiter.Decision) {
+	if heir := l.heir.Load(); heir != nil {
+		heir.Refund(key, d)
+		return
+	}
 	cost, stamp := d.Receipt()
 	if !d.Allowed || cost == 0 {
 		return
@@ -181,6 +201,9 @@ func (l *Limiter) Health() limiter.SharedHealth { return l.status.Health() }
 // than a few times the Timeout. A command that Redis has left unanswered ends
 // when the client times out or is closed. Later calls to Take follow the
 // failure policy. The error is always nil, as all that is left behind expires.
+//
+// If the same name and algorithm are still open on the [Store], later calls go
+// to that limit instead, so a reload harms no call that is under way.
 func (l *Limiter) Close() error {
 	l.close()
 	return nil

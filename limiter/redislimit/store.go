@@ -54,6 +54,7 @@ type Store struct {
 	client  redis.UniversalClient
 	options Options
 	memory  share.Memory
+	limits  register
 }
 
 // NewStore returns a Store that uses client, which stays the caller's to
