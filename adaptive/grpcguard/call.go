@@ -11,6 +11,7 @@ import (
 	"google.golang.org/grpc/peer"
 
 	"github.com/spillway-go/spillway/adaptive"
+	"github.com/spillway-go/spillway/adaptive/internal/network"
 )
 
 const (
@@ -46,7 +47,7 @@ func peerAddress(ctx context.Context) netip.Addr {
 	} else { // Server.ServeHTTP gives the address as text
 		address, _ = netip.ParseAddrPort(p.Addr.String())
 	}
-	return address.Addr()
+	return network.Plain(address.Addr())
 }
 
 // incoming reads a server's metadata as headers, without copying all of it.

@@ -2,6 +2,7 @@ package grpcguard
 
 import (
 	"context"
+	"errors"
 	"sync"
 
 	"google.golang.org/grpc"
@@ -110,10 +111,18 @@ func (c *client) call(ctx context.Context, method string, try func(context.Conte
 		case err != nil:
 			return c.refusals.of(err)
 		}
-		if failure = try(sendPriority(ctx, md, verdict.Priority), g, permit); failure == nil || !g.Retry(ctx, attempt, failure) {
+		if failure = try(sendPriority(ctx, md, verdict.Priority), g, permit); failure == nil || !g.Retry(ctx, attempt, retryCause(failure)) {
 			return failure
 		}
 	}
+}
+
+// retryCause lets a call that was over a quota be repeated, though it gave no verdict.
+func retryCause(err error) error {
+	if e, ok := errors.AsType[*judged](err); ok && overQuota(e.status) {
+		return adaptive.Overloaded(err, e.pause)
+	}
+	return err
 }
 
 // sendPriority replaces any priority in md, the outgoing metadata of ctx. One

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"net/netip"
-	"slices"
 	"sync"
 
 	"google.golang.org/grpc"
@@ -13,6 +12,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/spillway-go/spillway/adaptive"
+	"github.com/spillway-go/spillway/adaptive/internal/network"
 	"github.com/spillway-go/spillway/degrade"
 )
 
@@ -29,7 +29,8 @@ type Config struct {
 	// Trust accepts further such clients by other means, such as a certificate.
 	Trust func(ctx context.Context) bool
 	// Address finds the client's address behind a proxy, for quotas and
-	// TrustedCallers. Default, and where it returns the zero Addr: the peer's.
+	// TrustedCallers. Where it returns the zero Addr, quotas go by the peer's and
+	// TrustedCallers does not apply. Default: the peer's.
 	Address func(ctx context.Context) netip.Addr
 
 	// User and Tenant give the values of the quota keys of those names, and Tier
@@ -131,12 +132,15 @@ func (s *server) admit(ctx context.Context, method string, req any) (context.Con
 	header := s.headers.Get().(*incoming)
 	header.ctx = ctx
 	call := requestFor(method, header)
-	call.Address = s.address(ctx)
+	client := s.client(ctx)
+	if call.Address = client; !client.IsValid() {
+		call.Address = peerAddress(ctx)
+	}
 	call.User, call.Tenant, call.Tier = ask(ctx, s.User), ask(ctx, s.Tenant), ask(ctx, s.Tier)
 	if s.Cost != nil {
 		call.Cost = max(s.Cost(ctx, method, req), 0)
 	}
-	if priority := s.priority(ctx, &call); priority != degrade.Normal {
+	if priority := s.priority(ctx, &call, client); priority != degrade.Normal {
 		ctx = degrade.WithPriority(ctx, priority)
 	}
 	permit, verdict, err := guardFor(s.guard, s.PerMethod, method).AcquireFor(ctx, call)
@@ -156,9 +160,9 @@ func ask(ctx context.Context, fn func(context.Context) string) string {
 }
 
 // priority returns Normal if neither the caller nor the program ranks the call.
-func (s *server) priority(ctx context.Context, call *adaptive.Request) degrade.Priority {
+func (s *server) priority(ctx context.Context, call *adaptive.Request, client netip.Addr) degrade.Priority {
 	if s.Trust != nil || len(s.TrustedCallers) > 0 {
-		if name := call.Header.Get(PriorityKey); name != "" && s.trusts(ctx, call.Address) {
+		if name := call.Header.Get(PriorityKey); name != "" && s.trusts(ctx, client) {
 			// An unknown name reads as Normal.
 			if claimed, _ := degrade.ParsePriority(name); claimed != degrade.Normal {
 				return claimed
@@ -172,18 +176,15 @@ func (s *server) priority(ctx context.Context, call *adaptive.Request) degrade.P
 }
 
 func (s *server) trusts(ctx context.Context, address netip.Addr) bool {
-	return slices.ContainsFunc(s.TrustedCallers, func(p netip.Prefix) bool { return p.Contains(address) }) ||
-		s.Trust != nil && s.Trust(ctx)
+	return network.Contains(s.TrustedCallers, address) || s.Trust != nil && s.Trust(ctx)
 }
 
-func (s *server) address(ctx context.Context) (address netip.Addr) {
+// client returns the zero Addr if it cannot tell who sent the call.
+func (s *server) client(ctx context.Context) netip.Addr {
 	if s.Address != nil {
-		address = s.Address(ctx)
+		return network.Plain(s.Address(ctx))
 	}
-	if !address.IsValid() {
-		address = peerAddress(ctx)
-	}
-	return address.Unmap().WithZone("")
+	return peerAddress(ctx)
 }
 
 // substitute returns the fallback's reply to a refused call, or nil.

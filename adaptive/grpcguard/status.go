@@ -28,8 +28,8 @@ const noRetry time.Duration = -1
 //
 // Unavailable, ResourceExhausted and DeadlineExceeded are overload. Unknown,
 // Internal and DataLoss are failures. Canceled gives no verdict, nor does a
-// message or metadata that is too large or malformed for gRPC to carry. Any
-// other code comes from a service that works.
+// guarded server's quota, or a message or metadata that is too large or malformed
+// for gRPC to carry. Any other code comes from a service that works.
 //
 // The result has the same status and text as err, and matches
 // [context.Canceled] or [context.DeadlineExceeded] if its code says so. An error
@@ -58,7 +58,7 @@ func outcomeOf(s *status.Status) adaptive.Outcome {
 		return adaptive.NoVerdict
 	case codes.ResourceExhausted:
 		// grpc-go reports an oversize message with this code, and only the text differs.
-		if strings.Contains(s.Message(), "larger than max") {
+		if strings.Contains(s.Message(), "larger than max") || overQuota(s) {
 			return adaptive.NoVerdict
 		}
 		return adaptive.Overload
@@ -74,6 +74,13 @@ func outcomeOf(s *status.Status) adaptive.Outcome {
 		return adaptive.Failure
 	}
 	return adaptive.Success
+}
+
+// overQuota reports whether s is a guard's refusal of one caller. Taken for
+// overload, one user's excess would get all who share a client throttled. The
+// text, unlike a trailer, survives a handler that passes the error on.
+func overQuota(s *status.Status) bool {
+	return s.Code() == codes.ResourceExhausted && strings.Contains(s.Message(), " refused the call (quota ")
 }
 
 // judged is a call's error with what it says about the service.

@@ -5,6 +5,8 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+
+	"github.com/spillway-go/spillway/adaptive/internal/network"
 )
 
 // client returns the address of whoever sent r. Where that cannot be told, it
@@ -12,12 +14,12 @@ import (
 func (c *Config) client(r *http.Request) (address netip.Addr, known bool) {
 	if c.Address != nil {
 		if address = c.Address(r); address.IsValid() {
-			return plain(address), true
+			return network.Plain(address), true
 		}
 		return parseAddress(r.RemoteAddr), false
 	}
 	address = parseAddress(r.RemoteAddr)
-	if !contains(c.TrustedProxies, address) {
+	if !network.Contains(c.TrustedProxies, address) {
 		return address, true
 	}
 	// Each proxy appends its peer, so all that is left of a stranger is hearsay.
@@ -32,7 +34,7 @@ func (c *Config) client(r *http.Request) (address netip.Addr, known bool) {
 			if !hop.IsValid() {
 				return address, false
 			}
-			if address = hop; !contains(c.TrustedProxies, hop) {
+			if address = hop; !network.Contains(c.TrustedProxies, hop) {
 				return address, true
 			}
 		}
@@ -48,17 +50,5 @@ func parseAddress(text string) netip.Addr {
 		text = host
 	}
 	address, _ := netip.ParseAddr(text)
-	return plain(address)
-}
-
-// plain drops what would keep an address from matching a prefix.
-func plain(address netip.Addr) netip.Addr { return address.Unmap().WithZone("") }
-
-func contains(prefixes []netip.Prefix, address netip.Addr) bool {
-	return slices.ContainsFunc(prefixes, func(p netip.Prefix) bool {
-		if p.Addr().Is4In6() && address.Is4() {
-			return p.Contains(netip.AddrFrom16(address.As16()))
-		}
-		return p.Contains(address)
-	})
+	return network.Plain(address)
 }

@@ -34,7 +34,7 @@ type attempt struct {
 	began    time.Time
 	left     time.Duration
 
-	uploadFailed atomic.Bool
+	uploading, uploadFailed atomic.Bool // uploading: the base waits for the request's body
 
 	body             io.ReadCloser
 	short            bool // the declared length is at most shortBody
@@ -52,6 +52,9 @@ func (a *attempt) prepare(r *http.Request, body io.ReadCloser, priority degrade.
 		ctx, a.cancel = context.WithCancelCause(ctx)
 		a.began, a.left = time.Now(), timeout
 		a.timeout = time.AfterFunc(timeout, func() {
+			if a.uploading.Load() {
+				a.uploadFailed.Store(true)
+			}
 			a.timedOut.Store(true)
 			a.cancel(context.DeadlineExceeded)
 		})
@@ -79,14 +82,16 @@ func (a *attempt) resumeTimeout() {
 	}
 }
 
-// upload notices when a streamed request body fails, which is no fault of the
-// dependency's.
+// upload notices when a streamed request body fails or stalls, which is no
+// fault of the dependency's.
 type upload struct {
 	io.ReadCloser
 	attempt *attempt
 }
 
 func (u *upload) Read(p []byte) (int, error) {
+	u.attempt.uploading.Store(true)
+	defer u.attempt.uploading.Store(false)
 	n, err := u.ReadCloser.Read(p)
 	if err != nil && err != io.EOF {
 		u.attempt.uploadFailed.Store(true)
@@ -115,6 +120,9 @@ func (a *attempt) send(base http.RoundTripper, r *http.Request) (*http.Response,
 // to the body.
 func (a *attempt) receive(response *http.Response) {
 	status := errorOf(response.StatusCode)
+	if overQuota(response.StatusCode, response.Header) {
+		status = errCallers
+	}
 	if response.Body == nil {
 		response.Body = http.NoBody // as http.Client allows of a RoundTripper
 	}
@@ -186,14 +194,15 @@ func (a *attempt) fail(err error) error {
 	case a.caller.Err() != nil:
 		verdict = a.caller.Err()
 	}
-	if a.uploadFailed.Load() {
-		verdict = errUpload
+	if a.uploadFailed.Load() || malformed(err) {
+		verdict = errCallers
 	}
 	a.finish(verdict)
 	return err
 }
 
-var errUpload = errors.New("httpguard: the request's body failed")
+// errCallers ends a permit with no verdict.
+var errCallers = errors.New("httpguard: the trouble is the caller's own")
 
 // finish ends the permit and frees the timeout.
 func (a *attempt) finish(verdict error) {
@@ -215,7 +224,7 @@ func (a *attempt) end(verdict error) {
 	}
 	a.mu.Unlock()
 	defer permit.Release()
-	if !errors.Is(verdict, errUpload) {
+	if !errors.Is(verdict, errCallers) {
 		permit.Done(verdict)
 	}
 }

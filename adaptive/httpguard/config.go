@@ -15,6 +15,10 @@ const (
 	// DegradedHeader marks a response from [Config.Fallback]. Its value is the
 	// [adaptive.Reason] for which the request was shed.
 	DegradedHeader = "Spillway-Degraded"
+	// RefusedHeader has the value "quota" on a 429 that says nothing of the
+	// server's load, so that guards give it no verdict. A [Handler] sets it for
+	// its quotas; set it yourself where another limiter refuses one user.
+	RefusedHeader = "Spillway-Refused"
 )
 
 // Config says how a [Handler] reads and refuses requests. No field is required.
@@ -95,10 +99,11 @@ func Query(name string) func(*http.Request) string {
 }
 
 // Paths returns a function for [Config.Exempt] that picks exactly these paths.
+// An escaped slash does not match, since a router may send it elsewhere.
 func Paths(paths ...string) func(*http.Request) bool {
 	set := make(map[string]bool, len(paths))
 	for _, path := range paths {
 		set[path] = true
 	}
-	return func(r *http.Request) bool { return set[r.URL.Path] }
+	return func(r *http.Request) bool { return set[r.URL.Path] && !ambiguous(r.URL) }
 }

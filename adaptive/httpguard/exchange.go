@@ -31,6 +31,8 @@ func (x *exchange) settle() {
 	switch gone := x.ctx.Err(); {
 	case gone != nil:
 		x.permit.Done(gone)
+	case err != nil && overQuota(x.status, x.Header()):
+		x.permit.Release()
 	case x.ctx.Refused() && (err != nil || x.Header().Get(DegradedHeader) != ""):
 		x.permit.Release() // the response only passes on an inner guard's refusal
 	default:

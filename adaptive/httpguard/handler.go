@@ -6,6 +6,7 @@ import (
 	"runtime"
 
 	"github.com/spillway-go/spillway/adaptive"
+	"github.com/spillway-go/spillway/adaptive/internal/network"
 	"github.com/spillway-go/spillway/degrade"
 )
 
@@ -14,10 +15,17 @@ import (
 // once. For policies, exemptions or metrics, use [Handler].
 func Protect(next http.Handler) http.Handler {
 	rt, _ := adaptive.New(adaptive.Config{}) // the zero Config is valid
-	h := &handler{guard: rt.Inbound("http"), next: next}
+	h := &protected{handler{guard: rt.Inbound("http"), next: next}}
 	// Close waits for goroutines, which a cleanup must not.
 	runtime.AddCleanup(h, func(rt *adaptive.Runtime) { go rt.Close() }, rt)
 	return h
+}
+
+type protected struct{ handler }
+
+func (p *protected) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	p.handler.ServeHTTP(w, r)
+	runtime.KeepAlive(p) // a server may have swapped it for another meanwhile
 }
 
 // Handler passes to next the requests that guard admits. It answers 429 to those
@@ -72,12 +80,13 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func (h *handler) describe(r *http.Request) (context.Context, adaptive.Request) {
 	c := &h.config
 	address, known := c.client(r)
+	pattern, path := h.route(r)
 	req := adaptive.Request{
-		Method: r.Method, Path: r.URL.Path, Route: h.route(r), Header: (*headers)(r), Address: address,
+		Method: r.Method, Path: path, Route: pattern, Header: (*headers)(r), Address: address,
 		User: extract(c.User, r), Tenant: extract(c.Tenant, r), Tier: extract(c.Tier, r), Cost: max(extract(c.Cost, r), 0),
 	}
 	priority := degrade.Normal
-	if known && contains(c.TrustedCallers, address) {
+	if known && network.Contains(c.TrustedCallers, address) {
 		if name := r.Header.Get(PriorityHeader); name != "" {
 			priority, _ = degrade.ParsePriority(name) // an unknown name is Normal
 		}
@@ -96,18 +105,6 @@ func extract[T any](from func(*http.Request) T, r *http.Request) (value T) {
 		value = from(r)
 	}
 	return value
-}
-
-func (h *handler) route(r *http.Request) string {
-	if h.config.Route != nil {
-		return h.config.Route(r)
-	}
-	// For CONNECT a mux may give the raw path in place of a pattern.
-	if mux, ok := h.next.(*http.ServeMux); ok && r.Method != http.MethodConnect {
-		_, pattern := mux.Handler(r)
-		return pattern
-	}
-	return r.Pattern
 }
 
 // headers gives a request's headers with Host among them.

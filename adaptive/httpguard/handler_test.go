@@ -277,7 +277,10 @@ func TestStuckRouteLeavesTheOthersAlone(t *testing.T) {
 
 func TestProtectStopsWhenUnreachable(t *testing.T) {
 	before := goleak.IgnoreCurrent()
-	equal(t, "body", serve(httpguard.Protect(hello()), request("/")).Body.String(), "hello")
+	serve(httpguard.Protect(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
+		runtime.GC()
+		equal(t, "running during a request", goleak.Find(before) != nil, true)
+	})), request("/"))
 	var leak error
 	for range 20 {
 		runtime.GC()

@@ -22,12 +22,17 @@ func (h *handler) refuse(w http.ResponseWriter, r *http.Request, guard *adaptive
 	} else if h.config.Fallback != nil && why.Reason != adaptive.ReasonCanceled {
 		if fallback := h.config.Fallback(r); fallback != nil {
 			guard.Degraded()
-			setUncached(w, DegradedHeader, why.Reason.String())
+			setHeaders(w, "Cache-Control", "no-store", DegradedHeader, why.Reason.String())
 			fallback.ServeHTTP(w, r)
 			return
 		}
 	}
-	setUncached(w, "Retry-After", strconv.FormatInt(max(seconds(wait), 1), 10))
+	retryAfter := strconv.FormatInt(max(seconds(wait), 1), 10)
+	if status == http.StatusTooManyRequests {
+		setHeaders(w, "Cache-Control", "no-store", "Retry-After", retryAfter, RefusedHeader, why.Reason.String())
+	} else {
+		setHeaders(w, "Cache-Control", "no-store", "Retry-After", retryAfter)
+	}
 	if h.config.Refuse != nil {
 		h.config.Refuse(w, r, status, why)
 		return
@@ -36,10 +41,13 @@ func (h *handler) refuse(w http.ResponseWriter, r *http.Request, guard *adaptive
 	w.WriteHeader(status)
 }
 
-// setUncached sets one header, whose name is canonical, and forbids caching.
-func setUncached(w http.ResponseWriter, name, value string) {
-	header, values := w.Header(), []string{value, "no-store"}
-	header[name], header["Cache-Control"] = values[:1:1], values[1:]
+// setHeaders takes canonical names and their values in turn. All the values
+// share one allocation.
+func setHeaders(w http.ResponseWriter, fields ...string) {
+	header := w.Header()
+	for ; len(fields) > 0; fields = fields[2:] {
+		header[fields[0]] = fields[1:2:2]
+	}
 }
 
 // seconds rounds up, and stays within what clients parse into 32 bits.

@@ -6,6 +6,7 @@ import (
 	"math"
 	"net"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -13,10 +14,20 @@ import (
 
 func hasBody(r *http.Request) bool { return r.Body != nil && r.Body != http.NoBody }
 
+// malformed reports whether net/http would not send the request, which any one
+// user's text may cause. Only the wording tells these errors from a broken service.
+func malformed(err error) bool {
+	return err != nil && slices.ContainsFunc([]string{
+		"net/http: invalid header", "net/http: invalid trailer", "net/http: invalid method",
+		"unsupported protocol scheme", "http: no Host in request URL",
+		"net/http: can't write control character", "http: ContentLength=",
+	}, func(text string) bool { return strings.Contains(err.Error(), text) })
+}
+
 // replayable reports whether sending r again, after an attempt that ended with
 // err, can do no harm. The methods and headers are those that net/http replays.
 func replayable(r *http.Request, err error) bool {
-	if hasBody(r) && r.GetBody == nil {
+	if hasBody(r) && r.GetBody == nil || malformed(err) {
 		return false
 	}
 	switch r.Method {

@@ -49,6 +49,12 @@ func errorOf(status int) error {
 	return StatusError(status)
 }
 
+// overQuota reports whether a response refuses only its own caller. Taken for
+// overload, one user's excess would get all who share a guard throttled.
+func overQuota(status int, h http.Header) bool {
+	return status == http.StatusTooManyRequests && h.Get(RefusedHeader) == adaptive.ReasonQuota.String()
+}
+
 func isEventStream(h http.Header) bool {
 	mediaType, _, _ := strings.Cut(h.Get("Content-Type"), ";")
 	return strings.EqualFold(strings.TrimSpace(mediaType), "text/event-stream")

@@ -67,7 +67,7 @@ func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
 		if err == nil {
 			response.Request = r
 		}
-		if !guard.Retries() || !replayable(r, err) || err == nil && response.StatusCode < http.StatusBadRequest {
+		if !guard.Retries() || err == nil && response.StatusCode < http.StatusBadRequest || !replayable(r, err) {
 			return response, err
 		}
 		// If the retry cannot be made, the caller learns more from the last answer,
