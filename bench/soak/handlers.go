@@ -14,7 +14,7 @@ import (
 func (s *service) routes(dependencyURL string) http.Handler {
 	mux := http.NewServeMux()
 	extras := s.rt.Feature("extras")
-	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
+	mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
 		if extras.Enabled() {
 			_, _ = io.WriteString(w, "with extras")
 		}

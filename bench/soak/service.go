@@ -152,9 +152,10 @@ func (s *service) listen(h http.Handler) *httptest.Server {
 	server := httptest.NewUnstartedServer(h)
 	server.Config.ErrorLog = log.New(io.Discard, "", 0) // the panics are on purpose
 	server.Config.ConnState = func(_ net.Conn, state http.ConnState) {
-		if state == http.StateNew {
+		switch state {
+		case http.StateNew:
 			s.connections.Add(1)
-		} else if state == http.StateClosed {
+		case http.StateClosed:
 			s.connections.Add(-1)
 		}
 	}
