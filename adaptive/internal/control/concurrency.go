@@ -82,7 +82,9 @@ type concurrency struct {
 func (c *concurrency) step(t Targets, s Sample, now tally) {
 	c.arrivals.add(now.arrived, now.seconds, 0.2)
 	c.finished.add(now.done(), now.seconds, 0.2)
-	if c.phase != open && (s.BreakerOpen || t.DryRun != (c.phase == shadowing)) {
+	if c.phase != open && s.BreakerOpen {
+		c.lift(CauseBreaker)
+	} else if c.phase != open && t.DryRun != (c.phase == shadowing) {
 		c.lift(CausePolicy)
 	}
 	switch c.phase {
