@@ -62,7 +62,7 @@ func (a *attempt) prepare(r *http.Request, body io.ReadCloser, priority degrade.
 	out := r.WithContext(ctx)
 	out.Header, out.Body = withPriority(r.Header, priority), body
 	if hasBody(r) && r.GetBody == nil {
-		out.Body = &upload{body, a}
+		out.Body = &upload{ReadCloser: body, attempt: a}
 	}
 	return out
 }
@@ -87,13 +87,20 @@ func (a *attempt) resumeTimeout() {
 type upload struct {
 	io.ReadCloser
 	attempt *attempt
+	dropped atomic.Bool // the base closed it while the caller still waited
+}
+
+// Close is how HTTP/2 interrupts a Read when the dependency breaks off.
+func (u *upload) Close() error {
+	u.dropped.Store(u.attempt.caller.Err() == nil)
+	return u.ReadCloser.Close()
 }
 
 func (u *upload) Read(p []byte) (int, error) {
 	u.attempt.uploading.Store(true)
 	defer u.attempt.uploading.Store(false)
 	n, err := u.ReadCloser.Read(p)
-	if err != nil && err != io.EOF {
+	if err != nil && err != io.EOF && !u.dropped.Load() {
 		u.attempt.uploadFailed.Store(true)
 	}
 	return n, err

@@ -78,6 +78,17 @@ func TestAStalledUploadSaysNothingOfTheService(t *testing.T) {
 	})
 }
 
+func TestADependencyThatBreaksOffAnUploadHasFailed(t *testing.T) {
+	g := outbound(t, adaptive.Policy{})
+	content, _ := io.Pipe()
+	call(t, httpguard.Transport(g, base(func(r *http.Request) (*http.Response, error) {
+		_ = r.Body.Close() // as HTTP/2 does when the stream is reset
+		_, _ = io.ReadAll(r.Body)
+		return nil, io.ErrUnexpectedEOF
+	})), post(t.Context(), mock, content))
+	ended(t, g, adaptive.Failure)
+}
+
 func TestARequestThatCannotBeSentSaysNothingOfTheService(t *testing.T) {
 	server := start(t, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(io.Discard, r.Body) }))
 	for name, spoil := range map[string]func(*http.Request){

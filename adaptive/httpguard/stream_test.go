@@ -36,7 +36,7 @@ func TestFlushEndsThePermit(t *testing.T) {
 				equal(t, "in flight", g.Stats().InFlight, 1)
 				equal(t, "flush", http.NewResponseController(w).Flush(), nil)
 				ended(t, g, outcome)
-				time.Sleep(time.Hour)
+				time.Sleep(time.Minute)
 			}).ServeHTTP(unwrapper{recorder}, request("/"))
 			equal(t, "flushed", recorder.Flushed, true)
 			equal(t, "latency", g.Stats().Latency.Sum < 1, true)
@@ -45,11 +45,11 @@ func TestFlushEndsThePermit(t *testing.T) {
 	}
 }
 
-// slowClient takes an hour over each write.
+// slowClient takes a minute over each write.
 type slowClient struct{ *httptest.ResponseRecorder }
 
 func (slowClient) Write(p []byte) (int, error) {
-	time.Sleep(time.Hour)
+	time.Sleep(time.Minute)
 	return len(p), nil
 }
 
@@ -70,7 +70,7 @@ func TestDownloadsHoldNoSlot(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			g := inbound(t, oneSlot())
-			time.AfterFunc(time.Minute, func() { equal(t, name, g.Stats().InFlight, c.inFlight) })
+			time.AfterFunc(time.Second, func() { equal(t, name, g.Stats().InFlight, c.inFlight) })
 			guarded(g, c.next).ServeHTTP(slowClient{httptest.NewRecorder()}, request("/"))
 			ended(t, g, adaptive.Success)
 		})

@@ -39,9 +39,9 @@ func TestTransportJudgesCalls(t *testing.T) {
 		"truncated":       {reply(200, -1, truncated), result{200, "", io.ErrUnexpectedEOF}, adaptive.Failure},
 		"hangs":           {hang, result{err: context.DeadlineExceeded}, adaptive.Overload},
 		"short stalls":    {reply(200, 2, dripping(700*time.Millisecond, 2)), result{200, "x", context.DeadlineExceeded}, adaptive.Overload},
-		"never begins":    {reply(200, -1, dripping(time.Hour, 1)), result{200, "", context.DeadlineExceeded}, adaptive.Overload},
+		"never begins":    {reply(200, -1, dripping(time.Minute, 1)), result{200, "", context.DeadlineExceeded}, adaptive.Overload},
 		"download is cut": {reply(200, 1<<20, dripping(700*time.Millisecond, 1<<20)), result{200, "x", context.DeadlineExceeded}, adaptive.Success},
-		"events go on":    {reply(200, -1, dripping(time.Hour, 2), "Content-Type", "text/event-stream"), result{200, "xx", nil}, adaptive.Success},
+		"events go on":    {reply(200, -1, dripping(time.Minute, 2), "Content-Type", "text/event-stream"), result{200, "xx", nil}, adaptive.Success},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -84,7 +84,7 @@ func TestForgottenBodiesDoNotWedgeTheGuard(t *testing.T) {
 		for range 100 {
 			open(httpguard.Transport(g, short(200)), get(t.Context(), mock))
 		}
-		time.Sleep(time.Hour)
+		time.Sleep(time.Minute)
 		ended(t, g, slices.Repeat([]adaptive.Outcome{adaptive.Success}, 100)...)
 		latency := g.Stats().Latency
 		equal(t, "quick", latency.Quantile(1) < 30*time.Millisecond, true)
