@@ -58,7 +58,8 @@ type Shared interface {
 	// Health reports how the limit and its store are doing.
 	Health() SharedHealth
 	// Close leaves the cluster and stops the limit's goroutines. It does not
-	// close the store's client.
+	// close the store's client. To change a limit without harming calls that
+	// are under way, open it again on the same Store and then close the old one.
 	Close() error
 }
 
