@@ -19,9 +19,23 @@ func TestEtcdBehaviour(t *testing.T) {
 	})
 }
 
+func testTimeToLive(t *testing.T, client *clientv3.Client) {
+	granted, err := client.Grant(t.Context(), 1000)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if r, err := client.TimeToLive(t.Context(), granted.ID); err != nil || r.GrantedTTL != 1000 || r.TTL > 1000 || r.TTL < 900 {
+		t.Errorf("a live lease: %+v, %v", r, err)
+	}
+	if r, err := client.TimeToLive(t.Context(), granted.ID+1000); err != nil || r.GrantedTTL != 0 || r.TTL != -1 {
+		t.Errorf("an unknown lease: %+v, %v", r, err)
+	}
+}
+
 func testEtcd(t *testing.T) {
 	server := teststore.Etcd(t)
 	client, ctx := teststore.EtcdClient(t, server.Addr), t.Context()
+	testTimeToLive(t, client)
 	check := func(err error) {
 		t.Helper()
 		if err != nil {

@@ -36,8 +36,9 @@ type FakeEtcd struct {
 }
 
 type fakeLease struct {
-	ttl    int64
-	expiry *time.Timer
+	ttl     int64
+	expiry  *time.Timer
+	renewed time.Time
 }
 
 // NewFakeEtcd returns an empty store.

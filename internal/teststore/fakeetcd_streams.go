@@ -18,7 +18,7 @@ func (f *FakeEtcd) LeaseGrant(_ context.Context, r *pb.LeaseGrantRequest) (*pb.L
 	id, ttl := f.lastLease, max(r.TTL, 2)
 	f.leases[id] = fakeLease{ttl, time.AfterFunc(time.Duration(ttl)*time.Second, func() {
 		_, _ = f.LeaseRevoke(context.Background(), &pb.LeaseRevokeRequest{ID: id}) // it may be revoked already
-	})}
+	}), time.Now()}
 	return &pb.LeaseGrantResponse{Header: f.header(), ID: id, TTL: ttl}, nil
 }
 
@@ -41,6 +41,17 @@ func (f *FakeEtcd) LeaseRevoke(_ context.Context, r *pb.LeaseRevokeRequest) (*pb
 	return &pb.LeaseRevokeResponse{Header: f.header()}, nil
 }
 
+// LeaseTimeToLive implements etcd's Lease service.
+func (f *FakeEtcd) LeaseTimeToLive(_ context.Context, r *pb.LeaseTimeToLiveRequest) (*pb.LeaseTimeToLiveResponse, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	reply := &pb.LeaseTimeToLiveResponse{Header: f.header(), ID: r.ID, TTL: -1}
+	if lease, ok := f.leases[r.ID]; ok {
+		reply.GrantedTTL, reply.TTL = lease.ttl, int64(float64(lease.ttl)-time.Since(lease.renewed).Seconds())
+	}
+	return reply, nil
+}
+
 // LeaseKeepAlive implements etcd's Lease service.
 func (f *FakeEtcd) LeaseKeepAlive(stream pb.Lease_LeaseKeepAliveServer) error {
 	for {
@@ -52,6 +63,8 @@ func (f *FakeEtcd) LeaseKeepAlive(stream pb.Lease_LeaseKeepAliveServer) error {
 		lease, ok := f.leases[r.ID]
 		if ok {
 			lease.expiry.Reset(time.Duration(lease.ttl) * time.Second)
+			lease.renewed = time.Now()
+			f.leases[r.ID] = lease
 		}
 		reply := &pb.LeaseKeepAliveResponse{Header: f.header(), ID: r.ID, TTL: lease.ttl}
 		f.mu.Unlock()

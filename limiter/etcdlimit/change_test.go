@@ -91,6 +91,18 @@ func TestQuickRestartsKeepTheSpent(t *testing.T) {
 	})
 }
 
+func TestALimitRefillsWhileNoNodeRuns(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFleet(t, perDay(100), 0)
+		_, _ = f.nodes[0].Take(t.Context(), "", 100)
+		if err := f.nodes[0].Close(); err != nil {
+			t.Fatal(err)
+		}
+		time.Sleep(18*time.Hour + time.Minute)
+		f.join(0).wantRemaining(t, "18 hours later", 75)
+	})
+}
+
 func TestNewcomersServeAtOnceUnderTheLimit(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFleet(t, perSecond(1000), 100, 100)

@@ -2,6 +2,7 @@ package etcdlimit
 
 import (
 	"cmp"
+	"context"
 	"time"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
@@ -35,7 +36,7 @@ const (
 )
 
 // load starts a view from all the records of the limit.
-func (m *member) load(kvs []*mvccpb.KeyValue) error {
+func (m *member) load(ctx context.Context, kvs []*mvccpb.KeyValue) error {
 	m.view = view{}
 	var lastFreed record
 	for _, kv := range kvs {
@@ -51,9 +52,19 @@ func (m *member) load(kvs []*mvccpb.KeyValue) error {
 		}
 	}
 	// A part that nobody has reserved is as the last node to give one up left it.
-	if _, reserved, _ := m.view.others(m.key); reserved < whole-whole/minGain {
-		m.noteFreed(lastFreed.Spent)
+	if _, reserved, _ := m.view.others(m.key); reserved >= whole-whole/minGain {
+		return nil
 	}
+	if lastFreed.Left {
+		// Nobody renews its lease, so that shows how long the part has been
+		// refilling. etcd rounds the time left down to a second.
+		lease, err := m.store.client.TimeToLive(ctx, lastFreed.lease)
+		if err != nil {
+			return err
+		}
+		lastFreed.Spent -= m.config().Earned(time.Duration(max(0, lease.GrantedTTL-lease.TTL-1)) * time.Second)
+	}
+	m.noteFreed(lastFreed.Spent)
 	return nil
 }
 

@@ -94,7 +94,7 @@ func (m *member) session(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := m.load(snapshot.Kvs); err != nil {
+	if err := m.load(ctx, snapshot.Kvs); err != nil {
 		return err
 	}
 	m.loaded = snapshot.Header.Revision

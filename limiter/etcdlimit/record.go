@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
+	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/spillway-go/spillway/limiter/internal/share"
 )
@@ -21,6 +22,7 @@ type record struct {
 	Left  bool    `json:"left,omitempty"`  // the node is gone, and only Spent counts
 
 	revision int64
+	lease    clientv3.LeaseID
 }
 
 func (r record) encode() string {
@@ -29,7 +31,7 @@ func (r record) encode() string {
 }
 
 func decode(kv *mvccpb.KeyValue) (record, error) {
-	r := record{revision: kv.ModRevision}
+	r := record{revision: kv.ModRevision, lease: clientv3.LeaseID(kv.Lease)}
 	err := json.Unmarshal(kv.Value, &r)
 	if err != nil || r.Share < 0 || r.Share > whole || r.Load < 0 || r.Load > share.MaxLoad {
 		return r, fmt.Errorf("key %q does not hold a %s record", kv.Key, layout)
