@@ -106,6 +106,13 @@ func (g *Guard) Name() string { return g.name }
 // It is for adapters; [Do] applies it itself.
 func (g *Guard) Timeout() time.Duration { return max(g.plan.Load().Timeout, 0) }
 
+// Inspects reports whether the policy has routes, quotas or keys. It is for
+// adapters, which may otherwise leave out of a [Request] what is dear to find.
+func (g *Guard) Inspects() bool {
+	p := g.plan.Load()
+	return len(p.routes)+len(p.quotas)+len(p.tenant) > 0
+}
+
 // For returns a guard for one host, route or shard under g, so that its trouble
 // does not spread to the others. It is named "g/key" and follows the policy of
 // that name, or else g's: with g's quotas, but a threshold, a concurrency limit

@@ -79,14 +79,19 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 // describe returns what the guard may know of r, and a context with its priority.
 func (h *handler) describe(r *http.Request) (context.Context, adaptive.Request) {
 	c := &h.config
-	address, known := c.client(r)
-	pattern, path := h.route(r)
 	req := adaptive.Request{
-		Method: r.Method, Path: path, Route: pattern, Header: (*headers)(r), Address: address,
+		Method: r.Method, Path: r.URL.Path, Header: (*headers)(r),
 		User: extract(c.User, r), Tenant: extract(c.Tenant, r), Tier: extract(c.Tier, r), Cost: max(extract(c.Cost, r), 0),
 	}
+	inspected, known := c.PerRoute || h.guard.Inspects(), false
+	if inspected {
+		req.Route, req.Path = h.route(r)
+	}
+	if inspected || c.Tenant != nil || len(c.TrustedCallers) > 0 {
+		req.Address, known = c.client(r)
+	}
 	priority := degrade.Normal
-	if known && network.Contains(c.TrustedCallers, address) {
+	if known && network.Contains(c.TrustedCallers, req.Address) {
 		if name := r.Header.Get(PriorityHeader); name != "" {
 			priority, _ = degrade.ParsePriority(name) // an unknown name is Normal
 		}
