@@ -75,6 +75,18 @@ func TestHarderStormsAreSurvived(t *testing.T) {
 	}
 }
 
+// The worst case: the pile is seconds deep before the law sees it, and the pool
+// goes on working for callers who have left.
+func TestAnOverloadAlreadyUnderWayIsEnded(t *testing.T) {
+	for _, deaf := range []bool{false, true} {
+		w := storms()[0]
+		w.deaf, w.lateStart, w.length = deaf, 7, 60
+		if s := w.run(1); s.goodput < 78 || s.settled > 0.06 || s.after < 99.9 {
+			t.Errorf("deaf %t: %v", deaf, s)
+		}
+	}
+}
+
 func TestHealthyTrafficIsNotRefused(t *testing.T) {
 	for _, w := range lookalikes() {
 		t.Run(w.name, func(t *testing.T) {

@@ -22,6 +22,8 @@ type world struct {
 	stormWait    float64 // replaces wait in the storm
 	sigma        float64
 	pool, thrash int
+	deaf         bool    // the pool works on for callers who have left
+	lateStart    float64 // the law is switched on at this time
 	clump        int
 	cold         bool                                      // no calm before the storm
 	length       float64                                   // of the storm; default 20
@@ -51,6 +53,7 @@ func (s score) String() string {
 
 type job struct {
 	born, entered, work float64
+	gone                bool
 	pooled              bool
 }
 
@@ -78,6 +81,7 @@ type simulation struct {
 	now, begin, end  float64
 	finishing        agenda
 	queue, poolQueue []*job
+	listening        []*job // at a deaf pool
 	inFlight, inPool int
 	recent           []float64 // times of the latest admissions by the threshold
 
@@ -240,6 +244,9 @@ func (s *simulation) enter(j *job) {
 	switch {
 	case j.pooled:
 		s.poolQueue = append(s.poolQueue, j)
+		if s.deaf {
+			s.listening = append(s.listening, j)
+		}
 		s.servePool()
 	case s.thrash > 0:
 		k := max(float64(s.inFlight)/float64(s.thrash), 1)
@@ -253,7 +260,7 @@ func (s *simulation) servePool() {
 	for len(s.poolQueue) > 0 && s.inPool < s.pool {
 		j := s.poolQueue[0]
 		s.poolQueue = s.poolQueue[1:]
-		if s.now-j.born > s.patience {
+		if s.now-j.born > s.patience && !s.deaf {
 			s.leave(j)
 			continue
 		}
@@ -272,6 +279,10 @@ func (s *simulation) finish(j *job) {
 }
 
 func (s *simulation) leave(j *job) {
+	if j.gone {
+		return
+	}
+	j.gone = true
 	s.inFlight--
 	latency := s.now - j.born
 	if latency > s.patience {
@@ -294,6 +305,12 @@ func (s *simulation) leave(j *job) {
 }
 
 func (s *simulation) tick(seconds float64) {
+	s.listening = slices.DeleteFunc(s.listening, func(j *job) bool {
+		if s.now-j.born > s.patience {
+			s.leave(j)
+		}
+		return j.gone
+	})
 	s.serveQueue()
 	sample := s.sample
 	sample.Elapsed, sample.Traffic, sample.Cores, sample.CPU = duration(seconds), &s.traffic, 2, 0.1
@@ -304,7 +321,7 @@ func (s *simulation) tick(seconds float64) {
 	if s.signals != nil {
 		s.signals(s.now, float64(s.traffic.Begun())/seconds, &sample)
 	}
-	if !s.unprotected {
+	if !s.unprotected && s.now >= s.lateStart {
 		s.decision = s.law.Step(s.targets, sample)
 	}
 	if s.trace != nil {
