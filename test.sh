@@ -13,3 +13,6 @@ fi
 for module in . bench; do
   (cd "$module" && go test $race "$@" ./...)
 done
+
+# Real Redis and etcd are used where they are installed, and stand-ins otherwise.
+go test $race -count=1 -v -run ServersAnswer ./internal/teststore | grep -o 'store: .*'
