@@ -193,9 +193,9 @@ func (rt *Runtime) rulesFor(g *Guard) *rules {
 
 // Close stops the control loop and every goroutine, and leaves the stores'
 // clusters; it does not close their clients. Guards go on working as if their
-// policies were [Policy.Static], so calls under way at shutdown are not harmed.
-// Overrides end, and features stay as they are. Do not call Close from a
-// breaker's OnChange or from the logger, which it waits for.
+// policies were [Policy.Static], except that a quota in a store may refuse, so
+// drain your servers first. Overrides end, and features stay as they are. Do not
+// call Close from a breaker's OnChange or from the logger, which it waits for.
 func (rt *Runtime) Close() error {
 	rt.mu.Lock()
 	first := !rt.closed.Swap(true)

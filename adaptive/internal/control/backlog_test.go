@@ -34,9 +34,9 @@ const (
 )
 
 // run returns goodput, the shares served of all and of critical calls, and the p99.
-func (m machine) run(seed uint64) (goodput, served, critical, p99 float64) {
+func (m machine) run() (goodput, served, critical, p99 float64) {
 	const seconds, refusalCost, slice = 10.0, 30e-6, 0.01
-	r := rand.New(rand.NewPCG(seed, 2))
+	r := rand.New(rand.NewPCG(1, 2))
 	var (
 		law             Backlog
 		tolerance       = law.Step(BacklogSample{Cores: 2})
@@ -112,17 +112,17 @@ func TestCPUStormsAreSurvived(t *testing.T) {
 		{cost: 0.002, load: 3}, {cost: 0.002, load: 1.2}, {cost: 0.002, load: 5},
 		{cost: 0.001, load: 3}, {cost: 0.03, load: 3}, {cost: 0.03, load: 1.3},
 	} {
-		if goodput, _, _, p99 := m.run(1); goodput < 90 || p99 > max(0.3, 20*m.cost) {
+		if goodput, _, _, p99 := m.run(); goodput < 90 || p99 > max(0.3, 20*m.cost) {
 			t.Errorf("%+v: goodput %.1f, p99 %.3f s", m, goodput, p99)
 		}
 	}
-	if goodput, _, _, _ := (machine{cost: 0.002, load: 3, unprotected: true}).run(1); goodput > 25 {
+	if goodput, _, _, _ := (machine{cost: 0.002, load: 3, unprotected: true}).run(); goodput > 25 {
 		t.Errorf("the unprotected control must fail, but has goodput %.1f", goodput)
 	}
 }
 
 func TestCriticalCallsOutlastACPUStorm(t *testing.T) {
-	goodput, _, critical, p99 := machine{cost: 0.002, load: 3, critical: 0.2}.run(1)
+	goodput, _, critical, p99 := machine{cost: 0.002, load: 3, critical: 0.2}.run()
 	if goodput < 90 || critical < 99 || p99 > 0.3 {
 		t.Errorf("goodput %.1f, critical %.1f, p99 %.3f s", goodput, critical, p99)
 	}
@@ -130,14 +130,14 @@ func TestCriticalCallsOutlastACPUStorm(t *testing.T) {
 
 func TestABusyCPUIsNotOverloaded(t *testing.T) {
 	for _, m := range []machine{{cost: 0.0003, load: 0.75}, {cost: 0.002, load: 0.85}, {cost: 0.03, load: 0.75}} {
-		if _, served, _, _ := m.run(1); served < 99.9 {
+		if _, served, _, _ := m.run(); served < 99.9 {
 			t.Errorf("%+v: served %.2f", m, served)
 		}
 	}
 }
 
 func TestBackgroundWorkDoesNotGetCheapCallsRefused(t *testing.T) {
-	if _, served, _, _ := (machine{cost: 0.0002, load: 0.01, hogs: 60}).run(1); served < 99.9 {
+	if _, served, _, _ := (machine{cost: 0.0002, load: 0.01, hogs: 60}).run(); served < 99.9 {
 		t.Errorf("served %.2f", served)
 	}
 }
