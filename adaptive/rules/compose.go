@@ -16,6 +16,9 @@ import (
 )
 
 const (
+	// The parser spends hundreds of bytes on an entry that takes two to write, and
+	// cannot be stopped part way, so entries are counted before it starts.
+	maxEntries = 500_000
 	// With every alias written out, a file may have this many keys and values,
 	// and this much text.
 	maxNodes    = 1_000_000
@@ -30,6 +33,10 @@ const (
 func (d *document) compose(data []byte) *yaml.Node {
 	if len(data) > MaxBytes {
 		d.report(d.root, fmt.Sprintf("the file is larger than the limit of %d MiB", MaxBytes>>20))
+		return nil
+	}
+	if countEntries(data) > maxEntries {
+		d.report(d.root, fmt.Sprintf("the file is past the limit of %d keys, list items and comments", maxEntries))
 		return nil
 	}
 	var top *yaml.Node
@@ -58,6 +65,34 @@ func (d *document) compose(data []byte) *yaml.Node {
 		return top
 	}
 	return nil
+}
+
+// countEntries counts the punctuation that can begin a key, a list item or a
+// comment. It knows no YAML, so such a mark inside a text counts too.
+func countEntries(data []byte) (n int) {
+	begun := false // the entry that the next colon belongs to has been counted
+	for i, c := range data {
+		switch c {
+		case ',', '{', '[', '?':
+			n, begun = n+1, true
+		case ':':
+			if !begun {
+				n++
+			}
+			begun = false
+		case '-':
+			if i+1 == len(data) || data[i+1] <= ' ' || data[i+1] > '~' {
+				n++
+			}
+		case '#':
+			if i == 0 || data[i-1] != '#' {
+				n++
+			}
+		case '}', ']', '\n', '\r':
+			begun = false
+		}
+	}
+	return n
 }
 
 var escapes = regexp.MustCompile(`\\\\|\\u[dD][89abAB][[:xdigit:]]{2}\\u[dD][c-fC-F][[:xdigit:]]{2}`)

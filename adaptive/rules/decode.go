@@ -107,7 +107,10 @@ func (d *document) entries(n *yaml.Node, v reflect.Value, field string, at *plac
 func (d *document) list(n *yaml.Node, v reflect.Value, field string, at *place) {
 	kind, items := v.Type().Elem(), n.Content
 	switch {
-	case n.Kind == yaml.SequenceNode || isNull(n):
+	case n.Kind == yaml.SequenceNode || isNull(n) && kind.Kind() == reflect.Struct:
+	case isNull(n): // with its last route commented out, a quota would spread to every call
+		d.refuse(at, "want a list, found nothing: give an item, or remove the key")
+		return
 	case n.Kind == yaml.ScalarNode && kind.Kind() == reflect.String && !strings.Contains(n.Value, ","):
 		items = []*yaml.Node{n}
 	default:

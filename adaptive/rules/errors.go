@@ -93,12 +93,16 @@ func (p *place) String() string {
 	return before + "." + label
 }
 
+// urlRest matches what follows a scheme in quoted text, where a password may be.
+var urlRest = regexp.MustCompile(`://(?:\\.|[^\s"])+`)
+
 func (d *document) report(at *place, message string) {
 	if len(d.err.Problems) == maxProblems {
 		d.err.Omitted++
 		return
 	}
-	d.err.Problems = append(d.err.Problems, Problem{at.line, at.column, at.String(), message})
+	redact := func(text string) string { return urlRest.ReplaceAllString(text, "://…") }
+	d.err.Problems = append(d.err.Problems, Problem{at.line, at.column, redact(at.String()), redact(message)})
 }
 
 // refuse reports a value that could not be read, once: validation will not

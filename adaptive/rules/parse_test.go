@@ -3,6 +3,7 @@ package rules
 import (
 	"errors"
 	"fmt"
+	"os"
 	"reflect"
 	"runtime"
 	"strings"
@@ -117,11 +118,49 @@ func TestRefused(t *testing.T) {
 		{guard("routes: [{match: /, cost: 0}]"), "exempt"},
 		{guard("routes: [/a]"), "routes[0]: want a mapping"},
 		{guard("quotas: {name: a}"), "want a list"},
+		{guard("quotas: [{name: a, rate: 1/s, burst: 0}]"), "write 1 for no burst"},
+		{"version: 1\nguards:\n  a:\n    quotas:\n    - name: a\n      rate: 1/s\n      routes:\n      # - /login\n", "routes: want a list, found nothing"},
 		{guard("<<: 3"), "want a mapping"},
 	} {
 		got := problems(t, c.text)
 		if len(got.Problems) != 1 || !strings.Contains(got.Error(), c.want) {
 			t.Errorf("%.80q: got %v, want one problem with %q", c.text, got, c.want)
+		}
+	}
+}
+
+func TestDenseFilesAreRefusedBeforeParsing(t *testing.T) {
+	for _, c := range [][2]string{{"[", "a,"}, {"{", "a,"}, {"\n", "-\n"}, {"\n", "?\n"}, {"\n", " a:\n"}, {"\n", "#\n\n"}, {"\n", "---\n"}} {
+		text := []byte("version: 1\nx-a: " + c[0] + strings.Repeat(c[1], maxEntries))
+		var err error
+		allocations := testing.AllocsPerRun(1, func() { _, err = Parse("", text, adaptive.Config{}) })
+		if err == nil || !strings.Contains(err.Error(), "limit of 500000 keys") || allocations > 1000 {
+			t.Errorf("%q: %.0f allocations, %v", c, allocations, err)
+		}
+	}
+}
+
+func TestTenThousandFullGuardsAreWithinTheLimits(t *testing.T) {
+	text, err := os.ReadFile("../../examples/rules.yaml")
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, one, _ := strings.Cut(string(text), "guards:")
+	if n := countEntries([]byte(one)); n < 20 || 10_000*n > maxEntries || 10_000*len(one) > MaxBytes {
+		t.Errorf("the sample guard has %d entries in %d bytes", n, len(one))
+	}
+}
+
+func TestErrorsHoldNoPassword(t *testing.T) {
+	for _, text := range []string{
+		guard(`quotas: [{name: a, rate: 1/s, store: "redis://:hunter2@host:6379"}]`),
+		guard(`quotas: [{name: a, rate: 1/s, store: "user:hunter2@host:6379"}]`),
+		guard(`quotas: "redis://:hunter2@host"`),
+		"version: 1\nredis: url: redis://:hunter2@host\n",
+		"version: 1\nredis://:hunter2@host: true\n",
+	} {
+		if got := problems(t, text).Error(); strings.Contains(got, "hunter2") {
+			t.Errorf("%q: got %s", text, got)
 		}
 	}
 }

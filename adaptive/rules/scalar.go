@@ -51,6 +51,8 @@ func zeroTrap(field string) string {
 		return `0 is ambiguous: write "off" for none, or leave the key out for the default`
 	case "Cost":
 		return `a cost is at least 1: write "exempt: true" for a free route`
+	case "Burst":
+		return `0 is ambiguous: write 1 for no burst, or leave the key out for the rate's count`
 	case "Budget":
 		return `a budget is above 0: write "attempts: 1" for no retries`
 	}
@@ -78,6 +80,9 @@ func expected(v reflect.Value) string {
 func setScalar(v reflect.Value, field, raw string) (err error) {
 	text := strings.ToLower(strings.TrimSpace(raw))
 	switch target := v.Addr().Interface(); {
+	case field == "Store" && (strings.Contains(text, "://") || strings.Contains(text, "@")):
+		// The runtime would quote it, password and all, as a store that it does not know.
+		return errors.New(`want a store's name, such as "redis", found an address: give that to the program`)
 	case v.Kind() == reflect.String:
 		v.SetString(strings.TrimSpace(raw))
 	case text == "":
