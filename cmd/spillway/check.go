@@ -11,8 +11,9 @@ import (
 
 const checkUsage = `Usage: spillway check FILE
 
-Reads a rule file in YAML or JSON. If it is good, prints its rules in standard
-form, with aliases written out. If not, prints every error and exits with 1.
+Reads a rule file in YAML or JSON. If it is good, says what each guard will do
+and prints the rules in standard form, with aliases written out. If not, prints
+every error and exits with 1.
 
 The stores "redis" and "etcd" are known, and a quota that its store cannot serve
 is an error. Nothing is contacted.
@@ -38,6 +39,6 @@ func check(args []string, stdout io.Writer) error {
 	if err != nil {
 		return err
 	}
-	_, err = fmt.Fprintf(stdout, "# These rules are valid. Settings that are not shown have their defaults.\n%s", text)
+	_, err = fmt.Fprintf(stdout, "# These rules are valid.\n%s#\n# Settings that are not shown have their defaults.\n%s", explain(config), text)
 	return err
 }

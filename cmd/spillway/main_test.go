@@ -53,6 +53,36 @@ func TestCheckPrintsRulesThatReadTheSameAgain(t *testing.T) {
 	}
 }
 
+func TestCheckSaysWhatWillApply(t *testing.T) {
+	_, got, stderr := command(t, "check", ruleFile(t, `version: 1
+guards:
+  closed: {rate: 0/s, static: true, max_concurrency: 8, dry_run: true}
+  proxy:
+    quotas:
+      - {name: a, key: user, rate: 100/min}
+      - {name: b, rate: 5/s, burst: 2, routes: /login, store: redis, dry_run: true}
+`))
+	const want = `# These rules are valid.
+#
+# guard "closed" (dry run: refuses nothing)
+#   threshold: 0/s (refuses everything), fixed
+#   concurrency: 8, fixed
+#
+# guard "proxy"
+#   threshold: open until an overload
+#   concurrency: no limit until a bottleneck shows
+#   quota "a": 100/min for each "user" (or address, if a call lacks it)
+#     on all calls; token-bucket with a burst of 100; counted by each process alone
+#   quota "b" (dry run: refuses nothing): 5/s for all callers together
+#     on ["/login"]; token-bucket with a burst of 2; counted across the cluster in redis, and fair-share while that is down
+#
+# If this file is for spillway proxy: quota "a" counts by address, since the proxy knows no user: use header:NAME.
+`
+	if !strings.HasPrefix(got, want) {
+		t.Errorf("got\n%s%s\nwant it to begin\n%s", got, stderr, want)
+	}
+}
+
 func TestCheckKnowsWhatStoresCanServe(t *testing.T) {
 	path := ruleFile(t, `version: 1
 guards:

@@ -25,6 +25,8 @@ Example:
 Flags:
 `
 
+const defaultGuard = "proxy"
+
 // etcdSource begins a --rules value that names a key in etcd.
 const etcdSource = "etcd:"
 
@@ -49,7 +51,7 @@ func parseOptions(args []string, stdout io.Writer) (*options, error) {
 	flags.StringVar(&o.listen, "listen", "127.0.0.1:8080", "the `ADDRESS` to serve on; :8080 for every interface")
 	flags.StringVar(&upstream, "upstream", "", "the `URL` of the service to protect; required")
 	flags.StringVar(&o.rules, "rules", "", "a rule `FILE`, or etcd:KEY; changes apply without a restart")
-	flags.StringVar(&o.guard, "guard", "proxy", "the guard's `NAME` in rules, metrics and stores")
+	flags.StringVar(&o.guard, "guard", defaultGuard, "the guard's `NAME` in rules, metrics and stores")
 	flags.BoolVar(&o.dryRun, "dry-run", false, "count what would be refused and refuse nothing, whatever the rules say")
 	flags.StringVar(&o.admin, "admin", "", "an `ADDRESS` for the status page, /metrics and /healthz; off unless given")
 	flags.StringVar(&o.adminToken, "admin-token", "", "a `TOKEN` that unlocks the page's overrides; or set SPILLWAY_ADMIN_TOKEN")

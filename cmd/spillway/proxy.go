@@ -94,25 +94,6 @@ func watchRules(rt *adaptive.Runtime, o *options, c clients, logger *slog.Logger
 	return rules.Watch(rt, o.rules, rules.WatchConfig{Adjust: adjust})
 }
 
-// idleSettings describes valid rules that do less in a proxy than they seem to.
-func idleSettings(config *adaptive.Config, guard string) (warnings []string) {
-	policy, named := config.Guards[guard]
-	if !named && len(config.Guards) > 0 {
-		warnings = append(warnings, "the rules do not name the proxy's guard, so none applies: rename one, or give --guard")
-	}
-	if policy.Retry.Attempts > 1 {
-		warnings = append(warnings, "retry has no effect: the proxy does not repeat requests")
-	}
-	for _, q := range policy.Quotas {
-		for part := range strings.SplitSeq(strings.ToLower(q.Key), "+") {
-			if part = strings.TrimSpace(part); part == "user" || part == "tenant" {
-				warnings = append(warnings, fmt.Sprintf("quota %q counts by address, since the proxy knows no %s: use header:NAME", q.Name, part))
-			}
-		}
-	}
-	return warnings
-}
-
 // adminHandler reports itself unhealthy once serving has ended.
 func adminHandler(serving context.Context, rt *adaptive.Runtime, token string) http.Handler {
 	registry := prometheus.NewRegistry()
