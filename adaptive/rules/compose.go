@@ -16,23 +16,26 @@ import (
 )
 
 const (
+	maxBytes = 8 << 20
 	// The parser spends hundreds of bytes on an entry that takes two to write, and
 	// cannot be stopped part way, so entries are counted before it starts.
 	maxEntries = 500_000
 	// With every alias written out, a file may have this many keys and values,
 	// and this much text.
 	maxNodes    = 1_000_000
-	maxExpanded = 4 * MaxBytes
+	maxExpanded = 4 * maxBytes
 	// Each of a quota's rates becomes a table, which is far larger than its text.
 	maxRates = 100_000
+	// So is a guard, quota, route or feature, which "{}" is enough to write.
+	maxSections = 100_000
 	// Settings nest six deep.
 	maxDepth = 64
 )
 
 // compose returns the one document in data, or reports why not and returns nil.
 func (d *document) compose(data []byte) *yaml.Node {
-	if len(data) > MaxBytes {
-		d.report(d.root, fmt.Sprintf("the file is larger than the limit of %d MiB", MaxBytes>>20))
+	if len(data) > maxBytes {
+		d.report(d.root, fmt.Sprintf("the file is larger than the limit of %d MiB", maxBytes>>20))
 		return nil
 	}
 	if countEntries(data) > maxEntries {

@@ -39,15 +39,32 @@ func (d *document) decode(n *yaml.Node, v reflect.Value, field string, at *place
 	}
 }
 
+// hasRoom counts n more entries of a map or list, before they are made.
+func (d *document) hasRoom(kind reflect.Type, n int) bool {
+	if kind.Kind() == reflect.Struct && kind != reflect.TypeFor[limiter.Rate]() {
+		d.sections += n
+	}
+	return d.excess() == ""
+}
+
+// excess names the limit that the settings read so far have passed, if any.
+func (d *document) excess() string {
+	switch {
+	case d.rates > maxRates:
+		return fmt.Sprintf("%d rates", maxRates)
+	case d.sections > maxSections:
+		return fmt.Sprintf("%d guards, quotas, routes and features", maxSections)
+	}
+	return ""
+}
+
 func plainTags() []string {
 	return []string{"!!map", "!!seq", "!!str", "!!int", "!!float", "!!bool", "!!null"}
 }
 
 func (d *document) scalar(n *yaml.Node, v reflect.Value, field string, at *place) {
 	if v.Type() == reflect.TypeFor[limiter.Rate]() {
-		if d.rates++; d.rates > maxRates {
-			return
-		}
+		d.rates++
 	}
 	if n.Kind != yaml.ScalarNode || isNull(n) {
 		d.refuse(at, fmt.Sprintf("want %s, found %s", expected(v), describe(n)))
@@ -84,7 +101,7 @@ func (d *document) fields(pairs []pair, v reflect.Value, at *place) {
 
 func (d *document) entries(n *yaml.Node, v reflect.Value, field string, at *place) {
 	pairs := d.pairs(n, at, strings.TrimSpace)
-	if len(pairs) == 0 {
+	if len(pairs) == 0 || !d.hasRoom(v.Type().Elem(), len(pairs)) {
 		return
 	}
 	own := reflect.MakeMapWithSize(v.Type(), v.Len()+len(pairs))
@@ -115,6 +132,9 @@ func (d *document) list(n *yaml.Node, v reflect.Value, field string, at *place) 
 		items = []*yaml.Node{n}
 	default:
 		d.refuse(at, `want a list, in brackets or with "- " before each item; found `+describe(n))
+		return
+	}
+	if !d.hasRoom(kind, len(items)) {
 		return
 	}
 	own, inCode := reflect.Zero(v.Type()), map[string]int{}

@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"bytes"
 	"encoding"
 	"fmt"
 	"reflect"
@@ -20,9 +21,25 @@ func Format(config adaptive.Config) ([]byte, error) {
 	if err := config.Validate(); err != nil {
 		return nil, err
 	}
+	text := fmt.Appendf(nil, "version: %d\n", Version)
 	top := layouts{}.encode(reflect.ValueOf(config), "")
-	top.Content = slices.Insert(top.Content, 0, textNode("version"), plainNode(strconv.Itoa(Version)))
-	return yaml.Dump(top, yaml.WithCompactSeqIndent(false), yaml.WithLineWidth(-1))
+	for section := range slices.Chunk(top.Content, 2) {
+		// One guard at a time: the writer keeps much memory for each node until it ends.
+		entries, indent := section, ""
+		if len(section[1].Content) > 0 {
+			text, entries, indent = fmt.Appendf(text, "%s:\n", section[0].Value), section[1].Content, "  "
+		}
+		for entry := range slices.Chunk(entries, 2) {
+			part, err := yaml.Dump(&yaml.Node{Kind: yaml.MappingNode, Content: entry}, yaml.WithCompactSeqIndent(false), yaml.WithLineWidth(-1))
+			if err != nil {
+				return nil, err
+			}
+			for line := range bytes.Lines(part) {
+				text = append(append(text, indent...), line...)
+			}
+		}
+	}
+	return text, nil
 }
 
 func plainNode(value string) *yaml.Node { return &yaml.Node{Kind: yaml.ScalarNode, Value: value} }

@@ -92,9 +92,10 @@ func TestRefused(t *testing.T) {
 		{"version: 1\nstores: {}", "unknown key"},
 		{"version: 1\nx-a: &a [*a]", "aliases written out"},
 		{rates, "limit of 100000 rates"},
+		{guard("routes: [" + strings.Repeat("a,", maxSections) + "]"), "limit of 100000 guards, quotas"},
 		{bomb, "aliases written out"},
 		{"version: 1\nx-a: &a " + strings.Repeat("x", 1<<16) + "\nx-b: [" + strings.Repeat("*a,", 600) + "]", "aliases written out"},
-		{"version: 1\n" + strings.Repeat("#", MaxBytes), "limit of 8 MiB"},
+		{"version: 1\n" + strings.Repeat("#", maxBytes), "limit of 8 MiB"},
 		{"version: 1\nx-a: " + strings.Repeat("[", 1000), "depth"},
 		{guard("rate: "), "want a rate such as 100/min, found nothing"},
 		{guard(`rate: ""`), "want a rate"},
@@ -146,7 +147,7 @@ func TestTenThousandFullGuardsAreWithinTheLimits(t *testing.T) {
 		t.Fatal(err)
 	}
 	_, one, _ := strings.Cut(string(text), "guards:")
-	if n := countEntries([]byte(one)); n < 20 || 10_000*n > maxEntries || 10_000*len(one) > MaxBytes {
+	if n := countEntries([]byte(one)); n < 20 || 10_000*n > maxEntries || 10_000*len(one) > maxBytes {
 		t.Errorf("the sample guard has %d entries in %d bytes", n, len(one))
 	}
 }

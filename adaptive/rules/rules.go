@@ -2,7 +2,6 @@ package rules
 
 import (
 	_ "embed" // for the schema
-	"fmt"
 	"io"
 	"log/slog"
 	"os"
@@ -14,9 +13,6 @@ import (
 
 // Version is the format that this package reads and writes.
 const Version = 1
-
-// MaxBytes is the size of the largest rule file.
-const MaxBytes = 8 << 20
 
 //go:embed rules.schema.json
 var schema string
@@ -76,7 +72,7 @@ func readFile(path string) ([]byte, error) {
 		return nil, err
 	}
 	defer f.Close()
-	return io.ReadAll(io.LimitReader(f, MaxBytes+1))
+	return io.ReadAll(io.LimitReader(f, maxBytes+1))
 }
 
 // document is a rule file as far as it could be read.
@@ -85,7 +81,8 @@ type document struct {
 	root    *place
 	err     Error
 	layouts layouts
-	rates   int // read so far
+
+	rates, sections int // read so far
 }
 
 func parse(name string, data []byte, base adaptive.Config) *document {
@@ -101,8 +98,9 @@ func parse(name string, data []byte, base adaptive.Config) *document {
 	}
 	config := base
 	d.fields(settings, reflect.ValueOf(&config).Elem(), d.root)
-	if d.rates > maxRates {
-		d.report(&place{}, fmt.Sprintf("with its aliases written out, the file is past the limit of %d rates", maxRates))
+	if limit := d.excess(); limit != "" {
+		d.err = Error{File: name} // a thousand lesser problems must not crowd this one out
+		d.report(&place{}, "with its aliases written out, the file is past the limit of "+limit)
 		return d
 	}
 	d.config = config
