@@ -55,7 +55,7 @@ type Backlog struct {
 
 	// foreign is a delay, in seconds, that refusing does not shorten.
 	foreign  float64
-	stubborn struct{ seconds, least, most float64 }
+	stubborn struct{ seconds, most float64 }
 	deaf     time.Duration
 }
 
@@ -84,7 +84,7 @@ func (b *Backlog) Step(s BacklogSample) Tolerance {
 	loose := max(looseTolerance, 8*cost)
 	sliding := loose * math.Pow(tight/loose, math.Sqrt(min(share/fullShare, 1)))
 	if b.deaf <= 0 {
-		b.watchForeign(s, sliding, share)
+		b.watchForeign(s, sliding, share, marginal)
 	}
 
 	var t Tolerance
@@ -123,29 +123,33 @@ func (b *Backlog) margin() (class int, share, served float64) {
 
 // watchForeign notices a backlog that other goroutines or processes cause.
 // Refusing drains a backlog of calls to about the tolerance; theirs stays.
-func (b *Backlog) watchForeign(s BacklogSample, tolerance, share float64) {
+func (b *Backlog) watchForeign(s BacklogSample, tolerance, share float64, marginal int) {
 	seconds := s.Elapsed.Seconds()
-	var offered float64
+	var offered, served, above, refusedNow float64
 	for class := range b.passed {
 		offered += b.passed[class].rate + b.refused[class].rate
+		served += b.passed[class].rate
+		refusedNow += s.Refused[class]
+		if class > marginal {
+			above += b.passed[class].rate
+		}
 	}
+	// Higher classes are let in beyond the tolerance, and lengthen the backlog.
+	above = min(above/max(served, 1), 0.9)
+	drained := (3*tolerance + 2*b.foreign + 0.02) / (1 - above)
 	// At a thousand calls a second and core, refusals themselves take CPU.
-	draining := s.Probes > 0 && s.Min.Seconds() < 2*(tolerance+b.foreign)+0.02
-	if share < 0.02 || draining || offered > 1000*s.Cores {
+	if share < 0.02 || s.Probes > 0 && s.Min.Seconds() < drained || offered > 1000*s.Cores {
 		b.stubborn.seconds, b.stubborn.most = 0, 0
 	} else {
 		b.stubborn.seconds += seconds
 		b.stubborn.most = max(b.stubborn.most, s.Max.Seconds())
 	}
 	// Calls that were let in earlier must have had time to end.
-	if b.stubborn.seconds > max(0.4, 2*b.busy.rate/max(b.ended.rate, 1)) && b.stubborn.most > 0 {
+	if b.stubborn.seconds > max(0.7/(1-above), 2*b.busy.rate/max(b.ended.rate, 1)) && b.stubborn.most > 0 {
 		b.foreign = max(b.foreign, 2*b.stubborn.most)
 		b.stubborn.seconds, b.stubborn.most = 0, 0
-	}
-	switch {
-	case s.Probes > 0 && s.Max.Seconds() < b.foreign/8:
-		b.foreign *= math.Exp(-seconds) // they have gone
-	case share >= 0.02:
-		b.foreign *= math.Exp(-seconds / 5) // calls now make a backlog of their own
+	} else if refusedNow > 0 || s.Probes > 0 && s.Max.Seconds() < b.foreign/8 {
+		// Either calls now make a backlog of their own, or the others have gone.
+		b.foreign *= math.Exp(-2 * seconds)
 	}
 }

@@ -122,9 +122,10 @@ func TestCPUStormsAreSurvived(t *testing.T) {
 }
 
 func TestCriticalCallsOutlastACPUStorm(t *testing.T) {
-	goodput, _, critical, p99 := machine{cost: 0.002, load: 3, critical: 0.2}.run()
-	if goodput < 90 || critical < 99 || p99 > 0.3 {
-		t.Errorf("goodput %.1f, critical %.1f, p99 %.3f s", goodput, critical, p99)
+	for _, m := range []machine{{cost: 0.002, load: 3, critical: 0.2}, {cost: 0.012, load: 2, critical: 0.35}} {
+		if goodput, _, critical, p99 := m.run(); goodput < 90 || critical < 99 || p99 > max(0.3, 40*m.cost) {
+			t.Errorf("%+v: goodput %.1f, critical %.1f, p99 %.3f s", m, goodput, critical, p99)
+		}
 	}
 }
 
