@@ -42,9 +42,14 @@ func classOf(p degrade.Priority, heavy bool) int {
 //	err = work(ctx)
 //	p.Done(err)
 func (g *Guard) Acquire(ctx context.Context) (p Permit, err error) {
-	c := call{plan: g.plan.Load(), class: classOf(degrade.PriorityFrom(ctx), false)}
-	err = g.admit(ctx, &c, nil, &p)
+	err = g.acquire(ctx, &p)
 	return p, err
+}
+
+// acquire fills p in place, which spares Do the copy.
+func (g *Guard) acquire(ctx context.Context, p *Permit) error {
+	c := call{plan: g.plan.Load(), class: classOf(degrade.PriorityFrom(ctx), false)}
+	return g.admit(ctx, &c, nil, p)
 }
 
 // AcquireFor is [Guard.Acquire] for a call that routes, quotas or fairness

@@ -16,8 +16,8 @@ func Do[T any](ctx context.Context, g *Guard, fn func(context.Context) (T, error
 	var value T
 	var cause error
 	for attempt := 1; ; attempt++ {
-		p, err := g.Acquire(ctx)
-		if err != nil {
+		var p Permit
+		if err := g.acquire(ctx, &p); err != nil {
 			if cause == nil {
 				if cause = err; ctx.Err() == context.Canceled {
 					return value, cause

@@ -131,6 +131,7 @@ func (g *Guard) sample(r *round, plan *plan, traffic *sampler.Totals) control.Sa
 	}
 	if seconds := sample.Elapsed.Seconds(); seconds > 0 {
 		s.demand.Step(&offered, seconds)
+		g.traffic.Expect(float64(traffic.Ended[Success]) / max(seconds, control.Tick.Seconds()))
 		if plan.backlog != nil {
 			r.backlog.Ended += float64(traffic.Ended[Success] + traffic.Ended[Failure])
 			r.backlog.InHandlers += max(traffic.Latency.Sum, float64(sample.InFlight)*seconds)
@@ -151,7 +152,6 @@ func (g *Guard) summarize(now time.Duration, plan *plan, traffic *sampler.Totals
 	}
 	s.summarized, s.admitted = now, 0
 	s.summary = s.window.Advance(now, &s.totals)
-	g.traffic.Expect(s.summary.Throughput)
 
 	g.live.slowCall.Store(int64(s.summary.P99))
 	// The fastest of a few calls says little about the next one.
