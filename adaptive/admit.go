@@ -18,6 +18,7 @@ type call struct {
 	class  int // see classOf
 	ticket breaker.Ticket
 	quota  QuotaStatus
+	around bool // it took no slot
 	spared bool // by a quota in a dry run of its own
 }
 
@@ -110,7 +111,7 @@ func (g *Guard) admit(ctx context.Context, c *call, req *Request, p *Permit) err
 	} else if c.spared {
 		g.dryCounts[ReasonQuota][c.class].Add(1)
 	}
-	p.guard, p.start, p.ticket, p.slot = g, c.now, c.ticket, refusal == nil
+	p.guard, p.start, p.ticket, p.slot = g, c.now, c.ticket, refusal == nil && !c.around
 	p.call = g.traffic.Begin(c.class)
 	return nil
 }
@@ -178,7 +179,7 @@ func (g *Guard) enter(ctx context.Context, c *call) *Rejection {
 		refusal, throttled = &g.rejections.plain[ReasonThreshold], false
 	} else if c.plan.DryRun && rand.Uint32() < g.live.dryShare.Load() {
 		refusal = &g.rejections.plain[ReasonConcurrency]
-	} else if g.slots.Allow() {
+	} else if c.around = g.slots.bypassed.Load(); c.around || g.slots.Allow() {
 		return nil
 	} else if c.plan.DryRun {
 		refusal = &g.rejections.plain[ReasonConcurrency]

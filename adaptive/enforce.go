@@ -135,6 +135,7 @@ func (g *Guard) enforceLimit(p *plan, d control.Decision) {
 		config.Queue, config.MaxWait = 0, 0
 	}
 	g.live.shedding.Store(config.NewestFirst && config.MaxWait < time.Second)
+	g.slots.bypass(math.IsInf(limit, 1) && g.steering != nil && g.steering.pace > bypassAbove, g.traffic)
 	_ = g.slots.Configure(config) // valid by construction
 	g.live.dryShare.Store(uint32(d.DryShare * math.MaxUint32))
 	g.track(KindConcurrency, &g.enforced.limit, limit, rest, why)

@@ -34,7 +34,7 @@ type Guard struct {
 	plan    atomic.Pointer[plan]
 	live    live
 	traffic *sampler.Traffic
-	slots   *limiter.Concurrency
+	slots   slots
 	tenants atomic.Pointer[tenants]
 
 	rejections rejections
@@ -91,7 +91,7 @@ type plan struct {
 
 func newGuard(rt *Runtime, name string, direction Direction, parent *Guard) *Guard {
 	g := &Guard{rt: rt, name: name, direction: direction, parent: parent, traffic: sampler.NewTraffic()}
-	g.slots, _ = limiter.NewConcurrency(limiter.ConcurrencyConfig{Limit: math.MaxInt32}) // a valid constant
+	g.slots.Concurrency, _ = limiter.NewConcurrency(limiter.ConcurrencyConfig{Limit: math.MaxInt32}) // a valid constant
 	for reason := range g.rejections.plain {
 		g.rejections.plain[reason] = Rejection{Guard: name, Reason: Reason(reason), RetryAfter: shedRetryAfter}
 	}

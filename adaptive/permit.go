@@ -16,7 +16,7 @@ type Permit struct {
 	start  time.Duration
 	ticket breaker.Ticket
 	call   sampler.Call
-	slot   bool // false for a call that only a dry run let in
+	slot   bool // whether it holds one
 }
 
 // Done ends the permit with the call's error, which the policy's classifier
@@ -50,9 +50,7 @@ func (p *Permit) end(outcome Outcome, elapsed time.Duration) {
 	g := p.guard
 	p.guard = nil
 	g.traffic.End(p.call, outcome, elapsed)
-	if p.slot {
-		g.slots.Release()
-	}
+	g.slots.leave(p.slot)
 	switch outcome {
 	case Success:
 		if !g.live.answering.Load() {

@@ -21,6 +21,7 @@ type steering struct {
 	totals  sampler.Totals
 	refused [Reasons][sampler.Classes]uint64
 	shed    uint64
+	pace    float64 // successes a second
 
 	summarized time.Duration
 	admitted   float64 // since then
@@ -82,6 +83,7 @@ func (g *Guard) sample(r *round, plan *plan, traffic *sampler.Totals) control.Sa
 	g.traffic.Read(traffic)
 	totals := *traffic
 	traffic.Subtract(&s.totals)
+	g.slots.settle(totals.InFlight())
 	slots, shed := g.slots.Stats(), g.shed.Load()
 	// A slot that was just handed over is in use before its call is seen to begin.
 	inFlight := max(totals.InFlight(), slots.InFlight)
@@ -131,7 +133,8 @@ func (g *Guard) sample(r *round, plan *plan, traffic *sampler.Totals) control.Sa
 	}
 	if seconds := sample.Elapsed.Seconds(); seconds > 0 {
 		s.demand.Step(&offered, seconds)
-		g.traffic.Expect(float64(traffic.Ended[Success]) / max(seconds, control.Tick.Seconds()))
+		s.pace = float64(traffic.Ended[Success]) / max(seconds, control.Tick.Seconds())
+		g.traffic.Expect(s.pace)
 		if plan.backlog != nil {
 			r.backlog.Ended += float64(traffic.Ended[Success] + traffic.Ended[Failure])
 			r.backlog.InHandlers += max(traffic.Latency.Sum, float64(sample.InFlight)*seconds)

@@ -197,8 +197,8 @@ func TestReserveCostsLittleGoodput(t *testing.T) {
 		g := r.Inbound("g")
 		critical, rest := &stream{guard: g, rate: 150, priority: degrade.Critical, work: takes(ms)}, &stream{guard: g, rate: 1000, work: takes(ms)}
 		settled(3*time.Second, 5*time.Second, critical, rest)
-		// The reserve is three standard deviations of the critical calls: 37 of 300.
-		between(t, "served of the rate", float64(critical.served.Load()+rest.served.Load())/1500, 0.87, 1.02)
+		// The reserve is four standard deviations of the critical calls: 49 of 300.
+		between(t, "served of the rate", float64(critical.served.Load()+rest.served.Load())/1500, 0.83, 1.02)
 	})
 }
 

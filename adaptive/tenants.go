@@ -4,7 +4,6 @@ import (
 	"context"
 	"hash/maphash"
 	"math"
-	"math/rand/v2"
 	"sync/atomic"
 
 	"github.com/spillway-go/spillway/adaptive/internal/control"
@@ -19,6 +18,7 @@ type tenants struct {
 	rows [2]struct {
 		calls   [tenantCells]atomic.Uint32
 		surplus [tenantCells]atomic.Uint32 // share of a cell's calls that rank as heavy, of 1<<32
+		counted [tenantCells]uint32        // the loop's own
 		demand  [tenantCells]float64       // the loop's own
 	}
 	served float64
@@ -41,13 +41,14 @@ func (g *Guard) isHeavy(ctx context.Context, p *plan, req *Request) bool {
 	var buf [keyBytes]byte
 	key, _ := spec.encode(ctx, buf[:0], req)
 	hash := maphash.Bytes(t.seed, key)
-	surplus := uint32(math.MaxUint32)
+	surplus, turn := uint32(math.MaxUint32), uint32(0)
 	for i := range t.rows {
 		cell := hash >> (32 * i) % tenantCells
-		t.rows[i].calls[cell].Add(1)
+		turn = t.rows[i].calls[cell].Add(1)
 		surplus = min(surplus, t.rows[i].surplus[cell].Load())
 	}
-	return surplus != 0 && rand.Uint32() < surplus
+	// Multiples of the golden ratio pick the share evenly, where chance would clump it.
+	return turn*0x9E3779B9 < surplus
 }
 
 // step takes the calls admitted in the given seconds, and works out afresh who
@@ -61,9 +62,9 @@ func (t *tenants) step(admitted, seconds float64) {
 			if row.demand[cell] *= keep; row.demand[cell] < 0.01 {
 				row.demand[cell] = 0
 			}
-			if row.calls[cell].Load() != 0 {
-				row.demand[cell] += float64(row.calls[cell].Swap(0))
-			}
+			calls := row.calls[cell].Load()
+			row.demand[cell] += float64(calls - row.counted[cell])
+			row.counted[cell] = calls
 		}
 		fair := control.FairShare(row.demand[:], t.served)
 		for cell, demand := range &row.demand {

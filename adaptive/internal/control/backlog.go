@@ -94,7 +94,10 @@ func (b *Backlog) Step(s BacklogSample) Tolerance {
 		case b.idle:
 			t[class] = math.MaxInt64
 			continue
-		case class > marginal || share < 0.001:
+		case share < 0.001:
+		case class > marginal:
+			// The marginal class drains the backlog for those above it, given time.
+			wait = max(wait, 2*loose)
 		case class == marginal:
 			wait = sliding * min(calmFactor[class], 1)
 		default:

@@ -51,7 +51,7 @@ func (d *Demand) Step(offered *[sampler.Classes]float64, seconds float64) {
 func (d *Demand) Reserve(count int, seconds float64) (reserve [sampler.Classes]int) {
 	var recent, lasting float64
 	for class := sampler.Classes - 1; class >= 0; class-- {
-		reserve[class] = int(min(cushion(recent, lasting, seconds, 3), 0.6*float64(count)))
+		reserve[class] = int(min(cushion(recent, lasting, seconds), 0.6*float64(count)))
 		recent += d.recent[class].rate
 		lasting += d.lasting[class].rate
 	}
@@ -72,7 +72,7 @@ func (d *Demand) Overdraft(count int, seconds float64) (size int, reserve [sampl
 		}
 		// A class without traffic makes no room for those above it.
 		if d.lasting[class].rate > 0.01 {
-			size = count + int(math.Ceil(cushion(recent, lasting, seconds, 4)))
+			size = count + int(math.Ceil(cushion(recent, lasting, seconds)))
 		}
 		reserve[class] = size - count
 		recent += d.recent[class].rate
@@ -83,11 +83,12 @@ func (d *Demand) Overdraft(count int, seconds float64) (size int, reserve [sampl
 
 // cushion is the room that calls at these rates need in a window of the given
 // seconds. Steady demand takes the room that its own old calls give up, so only
-// its growth and its scatter, by so many standard deviations, need any.
-func cushion(recent, lasting, seconds, deviations float64) float64 {
+// its growth and its scatter, by four standard deviations, need any. With three,
+// a long window refuses one in a hundred of them.
+func cushion(recent, lasting, seconds float64) float64 {
 	calls := max(recent, lasting) * seconds
 	if max(recent, lasting) < 0.01 {
 		return 0
 	}
-	return deviations*math.Sqrt(calls) + max(recent-lasting, 0)*min(seconds, 1)
+	return 4*math.Sqrt(calls) + max(recent-lasting, 0)*min(seconds, 1)
 }

@@ -45,7 +45,7 @@ func TestHigherClassesKeepRoom(t *testing.T) {
 	const lowClass = 3
 	d := steadyDemand(map[int]float64{lowClass: 500, normalClass: 2400, criticalClass: 600})
 	reserve := d.Reserve(1000, 1)
-	if reserve[criticalClass] != 0 || reserve[normalClass] < 40 || reserve[normalClass] > 80 || reserve[lowClass] <= reserve[normalClass] {
+	if reserve[criticalClass] != 0 || reserve[normalClass] < 90 || reserve[normalClass] > 105 || reserve[lowClass] <= reserve[normalClass] {
 		t.Errorf("reserve %v", reserve)
 	}
 	size, reserve := d.Overdraft(10, 0.01)
