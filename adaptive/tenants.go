@@ -69,10 +69,10 @@ func (t *tenants) step(admitted, seconds float64) {
 		fair := control.FairShare(row.demand[:], t.served)
 		for cell, demand := range &row.demand {
 			var surplus uint32
-			// Half of its fair share keeps a heavy tenant alive beside a heavier
+			// A fifth of its fair share keeps a heavy tenant alive beside a heavier
 			// one, and leaves the upper class well within capacity.
 			if demand > fair+math.Sqrt(fair) {
-				surplus = uint32((1 - fair/2/demand) * math.MaxUint32)
+				surplus = uint32((1 - fair/5/demand) * math.MaxUint32)
 			}
 			if row.surplus[cell].Load() != surplus {
 				row.surplus[cell].Store(surplus)
