@@ -196,7 +196,6 @@ func (h *threshold) current() float64 {
 }
 
 func (h *threshold) follow(a advice, reflex *concurrency) {
-	demand := h.demand
 	if h.value() >= h.base() {
 		h.seed = min(h.base(), h.span.arrived/h.span.seconds)
 	}
@@ -215,21 +214,21 @@ func (h *threshold) follow(a advice, reflex *concurrency) {
 	level := max(spare*throughput, 10*trailingBurst)
 	shedding := reflex.shedding && h.span.shed > 0 || h.span.backlogged > h.span.arrived
 	switch value := h.value(); {
-	case shedding && level < demand && level < 0.8*value:
+	case shedding && level < h.demand && level < 0.8*value:
 		h.trailing, h.rise = true, fastestRise
-		h.set(level, Reason{CauseSaturation, demand, throughput})
+		h.set(level, Reason{CauseSaturation, h.demand, throughput})
 	case h.trailing && value < min(level, h.base())/1.1:
 		// It was down only for the reflex's sake, and must not hold up a recovery.
 		h.set(min(level, value*a.room, h.base()), Reason{Cause: CauseCalm})
-	case !shedding || !h.trailing || level > demand:
-		h.recover(a, demand)
+	case !shedding || !h.trailing || level > h.demand:
+		h.recover(a)
 	}
 	h.trailing = h.trailing && h.value() < h.base()
 }
 
 // recover moves a calm threshold back to the base rate, or above it as far as
 // MaxRate while there is demand.
-func (h *threshold) recover(a advice, demand float64) {
+func (h *threshold) recover(a advice) {
 	why := Reason{Cause: CauseCalm}
 	if a.reason.Cause == CauseFutile {
 		why, h.rise = a.reason, fastestRise
@@ -242,13 +241,13 @@ func (h *threshold) recover(a advice, demand float64) {
 	growth := math.Pow(1+h.rise, min(h.span.seconds/stepEvery, 10))
 	value, binding := h.value(), h.span.throttled > 0
 	switch {
-	case value < h.base() && h.targets.Rate == 0 && !binding && value > 2*demand && h.rise == fastestRise:
+	case value < h.base() && h.targets.Rate == 0 && !binding && value > 2*h.demand && h.rise == fastestRise:
 		h.set(h.base(), why)
 	case value < h.base() && (binding || h.rise == fastestRise):
 		h.set(min(value*growth, h.base()), why)
 	case value >= h.base() && binding && h.targets.MaxRate > 0:
 		h.set(min(value*growth, h.targets.MaxRate), why)
-	case value > h.base() && demand < value/2:
+	case value > h.base() && h.demand < value/2:
 		h.set(max(value/growth, h.base()), why)
 	}
 }
