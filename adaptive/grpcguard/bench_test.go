@@ -3,13 +3,16 @@ package grpcguard_test
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"net"
 	"strings"
 	"testing"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/peer"
+	"google.golang.org/grpc/status"
 
 	"github.com/spillway-go/spillway/adaptive"
 	"github.com/spillway-go/spillway/adaptive/grpcguard"
@@ -71,10 +74,10 @@ func serverContext() context.Context {
 	return grpc.NewContextWithServerTransportStream(ctx, idleTransport{})
 }
 
-func benchmark(b *testing.B, policy adaptive.Policy) {
+func benchmark(b *testing.B, policy adaptive.Policy, refused bool) {
 	for _, c := range interceptors {
 		b.Run(c.name, func(b *testing.B) {
-			rt, err := adaptive.New(adaptive.Config{Guards: map[string]adaptive.Policy{"g": policy}})
+			rt, err := adaptive.New(adaptive.Config{Guards: map[string]adaptive.Policy{"g": policy}, Logger: slog.New(slog.DiscardHandler)})
 			if err != nil {
 				b.Fatal(err)
 			}
@@ -85,19 +88,57 @@ func benchmark(b *testing.B, policy adaptive.Policy) {
 			}
 			call, ctx := c.bind(g("g"), func() {}), serverContext()
 			b.ReportAllocs()
-			refused := 0
+			others := 0
 			for b.Loop() {
-				if call(ctx) != nil {
-					refused++
+				if (call(ctx) != nil) != refused {
+					others++
 				}
 			}
-			b.ReportMetric(float64(refused)/float64(b.N), "refused/op")
+			// An inbound guard rightly sheds for a moment when the machine is busy.
+			if others > b.N/100 {
+				b.Fatalf("%d of %d calls went the other way", others, b.N)
+			}
 		})
 	}
 }
 
-func BenchmarkAdmitted(b *testing.B) { benchmark(b, adaptive.Policy{}) }
-func BenchmarkRefused(b *testing.B)  { benchmark(b, adaptive.Policy{Rate: closedRate()}) }
+func BenchmarkAdmitted(b *testing.B) { benchmark(b, adaptive.Policy{}, false) }
+func BenchmarkRefused(b *testing.B) {
+	benchmark(b, adaptive.Policy{Rate: closedRate()}, true)
+}
+
+// BenchmarkCall makes whole calls, over a connection in memory, with a guard on
+// neither side or on one.
+func BenchmarkCall(b *testing.B) {
+	for _, kind := range []struct {
+		name string
+		call func(context.Context, *rig) error
+	}{
+		{"Unary", func(ctx context.Context, r *rig) error { return r.call(ctx, get) }},
+		{"Stream", func(ctx context.Context, r *rig) error {
+			ctx, cancel := context.WithCancel(ctx)
+			defer cancel()
+			_, err := r.open(ctx)
+			return err
+		}},
+	} {
+		run := func(name string, in, out *adaptive.Guard, want codes.Code) {
+			b.Run(kind.name+"/"+name, func(b *testing.B) {
+				r := (&rig{in: in, out: out}).start(b)
+				b.ReportAllocs()
+				for b.Loop() {
+					if err := kind.call(b.Context(), r); status.Code(err) != want {
+						b.Fatalf("got %v, want %v", err, want)
+					}
+				}
+			})
+		}
+		run("unguarded", nil, nil, codes.OK)
+		run("server-admits", inbound(b, adaptive.Policy{}), nil, codes.OK)
+		run("server-refuses", inbound(b, adaptive.Policy{Rate: closedRate()}), nil, codes.Unavailable)
+		run("client-admits", nil, outbound(b, adaptive.Policy{}), codes.OK)
+	}
+}
 
 func TestRefusingAllocatesNothing(t *testing.T) {
 	for _, c := range interceptors {

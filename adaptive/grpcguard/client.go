@@ -3,7 +3,6 @@ package grpcguard
 import (
 	"context"
 	"errors"
-	"sync"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
@@ -11,7 +10,6 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/spillway-go/spillway/adaptive"
-	"github.com/spillway-go/spillway/breaker"
 	"github.com/spillway-go/spillway/degrade"
 )
 
@@ -58,48 +56,13 @@ func UnaryClientInterceptor(g *adaptive.Guard, config ClientConfig) grpc.UnaryCl
 	}
 }
 
-// StreamClientInterceptor opens each stream under g, and sends its priority
-// along. A stream that cannot be opened is a failure, which the policy may
-// retry. An open stream holds no slot, is not bound by the policy's timeout, and
-// gives no verdict however it ends.
-func StreamClientInterceptor(g *adaptive.Guard, config ClientConfig) grpc.StreamClientInterceptor {
-	c := &client{config, g, newRefusals()}
-	var troubled sync.Map // the names of guards whose streams have lately failed to open
-	return func(ctx context.Context, desc *grpc.StreamDesc, cc *grpc.ClientConn, method string, open grpc.Streamer, opts ...grpc.CallOption) (stream grpc.ClientStream, err error) {
-		if isHealthCheck(method) {
-			return open(ctx, desc, cc, method, opts...)
-		}
-		err = c.call(ctx, method, func(ctx context.Context, g *adaptive.Guard, permit adaptive.Permit) (err error) {
-			defer permit.Done(errPanic)
-			if stream, err = open(ctx, desc, cc, method, opts...); err != nil {
-				err = c.judge(method, err, nil)
-				troubled.Store(g.Name(), true)
-				permit.Done(err)
-				return err
-			}
-			if _, ok := troubled.Load(g.Name()); !ok {
-				permit.Release()
-				return nil
-			}
-			// Opening says little, but a breaker that streams opened needs
-			// successes to close, and there may be no other calls.
-			permit.Done(nil)
-			if b := g.Stats().Breaker; b == nil || b.State == breaker.Closed {
-				troubled.Delete(g.Name())
-			}
-			return nil
-		})
-		return stream, err
-	}
-}
-
 type client struct {
 	ClientConfig
 	guard    *adaptive.Guard
 	refusals *refusals
 }
 
-// call runs try, which must end its permit, until it succeeds or may not be repeated.
+// call runs try, which takes over its permit, until it succeeds or may not be repeated.
 func (c *client) call(ctx context.Context, method string, try func(context.Context, *adaptive.Guard, adaptive.Permit) error) (failure error) {
 	g := guardFor(c.guard, c.PerMethod, method)
 	md, _ := metadata.FromOutgoingContext(ctx)

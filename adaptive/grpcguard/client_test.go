@@ -16,7 +16,6 @@ import (
 
 	"github.com/spillway-go/spillway/adaptive"
 	"github.com/spillway-go/spillway/adaptive/grpcguard"
-	"github.com/spillway-go/spillway/breaker"
 )
 
 func TestBothSidesJudgeByCode(t *testing.T) {
@@ -201,30 +200,6 @@ func TestACallCutOffMidwayIsNotRetried(t *testing.T) {
 		wantCode(t, r.call(t.Context(), put), codes.Unavailable)
 		if retries := r.out.Stats().Retries; retries != 0 {
 			t.Errorf("%d retries", retries)
-		}
-	})
-}
-
-func TestStreamsAloneOpenAndCloseTheBreaker(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		r := &rig{out: outbound(t, adaptive.Policy{})}
-		r.down.Store(true)
-		r.start(t)
-		var err error
-		for range 30 {
-			_, err = r.open(t.Context())
-		}
-		if wantCode(t, err, codes.Unavailable); !errors.Is(err, breaker.ErrOpen) {
-			t.Fatalf("after 30 failures: %v", err)
-		}
-		r.down.Store(false)
-		time.Sleep(10 * time.Second)
-		for range 30 {
-			_, err = r.open(t.Context())
-			wantCode(t, err, codes.OK)
-		}
-		if s := r.out.Stats(); s.Breaker.State != breaker.Closed || s.Outcomes[adaptive.NoVerdict] == 0 {
-			t.Errorf("breaker %v, outcomes %v", s.Breaker.State, s.Outcomes)
 		}
 	})
 }

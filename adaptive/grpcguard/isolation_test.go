@@ -2,11 +2,14 @@ package grpcguard_test
 
 import (
 	"context"
+	"fmt"
 	"net/netip"
 	"testing"
 	"testing/synctest"
 
+	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/spillway-go/spillway/adaptive"
 	"github.com/spillway-go/spillway/adaptive/grpcguard"
@@ -28,6 +31,23 @@ func TestOneUsersQuotaSaysNothingOfTheService(t *testing.T) {
 		wantOutcome(t, front.in, adaptive.NoVerdict, 1)
 		wantOutcome(t, front.out, adaptive.NoVerdict, 1)
 	})
+}
+
+func TestAQuotaIsKnownByItsDetailAndNotByItsText(t *testing.T) {
+	marked, err := status.New(codes.ResourceExhausted, "any words").WithDetails(&errdetails.ErrorInfo{Domain: "spillway", Reason: "QUOTA"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	wording := (&adaptive.Rejection{Guard: "g", Reason: adaptive.ReasonQuota, Quota: "q"}).Error()
+	for err, want := range map[error]adaptive.Outcome{
+		marked.Err():                                   adaptive.NoVerdict,
+		fmt.Errorf("stock: %w", marked.Err()):          adaptive.NoVerdict,
+		status.Error(codes.ResourceExhausted, wording): adaptive.Overload,
+	} {
+		if got := adaptive.Classify(grpcguard.Judge(err)); got != want {
+			t.Errorf("%v: got %v, want %v", err, got, want)
+		}
+	}
 }
 
 func TestWhoseAddressIsTrusted(t *testing.T) {

@@ -108,7 +108,7 @@ func (r *rig) echo(_ any, stream grpc.ServerStream) error {
 	return nil
 }
 
-func (r *rig) start(t *testing.T) *rig {
+func (r *rig) start(t testing.TB) *rig {
 	var options []grpc.ServerOption
 	if r.in != nil {
 		options = append(options, grpc.UnaryInterceptor(grpcguard.UnaryServerInterceptor(r.in, r.server)),

@@ -3,13 +3,13 @@ package grpcguard
 import (
 	"context"
 	"errors"
-	"hash/maphash"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
-	"sync/atomic"
 	"time"
 
+	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
@@ -76,11 +76,23 @@ func outcomeOf(s *status.Status) adaptive.Outcome {
 	return adaptive.Success
 }
 
+// The google.rpc.ErrorInfo among the details of a quota's refusal. A detail,
+// unlike a trailer, survives a handler that passes the error on.
+const (
+	errorDomain = "spillway"
+	quotaReason = "QUOTA"
+)
+
 // overQuota reports whether s is a guard's refusal of one caller. Taken for
-// overload, one user's excess would get all who share a client throttled. The
-// text, unlike a trailer, survives a handler that passes the error on.
+// overload, one user's excess would get all who share a client throttled.
 func overQuota(s *status.Status) bool {
-	return s.Code() == codes.ResourceExhausted && strings.Contains(s.Message(), " refused the call (quota ")
+	if s.Code() != codes.ResourceExhausted {
+		return false
+	}
+	return slices.ContainsFunc(s.Details(), func(detail any) bool {
+		info, _ := detail.(*errdetails.ErrorInfo)
+		return info.GetDomain() == errorDomain && info.GetReason() == quotaReason
+	})
 }
 
 // judged is a call's error with what it says about the service.
@@ -114,52 +126,4 @@ func pushback(trailer metadata.MD) (pause time.Duration, asked bool) {
 		return noRetry, true
 	}
 	return time.Duration(min(millis, math.MaxInt64/int64(time.Millisecond))) * time.Millisecond, true
-}
-
-// refusal is a guard's refusal as a gRPC error.
-type refusal struct {
-	rejection adaptive.Rejection // a copy: the guard's own would keep the guard alive
-	status    *status.Status
-	trailer   metadata.MD
-}
-
-func (r *refusal) Error() string              { return r.status.Message() }
-func (r *refusal) Unwrap() error              { return &r.rejection }
-func (r *refusal) GRPCStatus() *status.Status { return r.status }
-
-func codeOf(reason adaptive.Reason) codes.Code {
-	switch reason {
-	case adaptive.ReasonQuota:
-		return codes.ResourceExhausted
-	case adaptive.ReasonCanceled:
-		return codes.Canceled
-	case adaptive.ReasonDeadline:
-		return codes.DeadlineExceeded
-	}
-	return codes.Unavailable
-}
-
-// refusals keeps recent refusals, so that a storm does not build each anew.
-type refusals struct {
-	seed   maphash.Seed
-	recent [256]atomic.Pointer[refusal]
-}
-
-func newRefusals() *refusals { return &refusals{seed: maphash.MakeSeed()} }
-
-// of takes an error that is or wraps an [*adaptive.Rejection].
-func (c *refusals) of(err error) *refusal {
-	rejection, _ := errors.AsType[*adaptive.Rejection](err)
-	slot := &c.recent[maphash.Comparable(c.seed, *rejection)%uint64(len(c.recent))]
-	if r := slot.Load(); r != nil && r.rejection == *rejection {
-		return r
-	}
-	r := &refusal{
-		rejection: *rejection,
-		status:    status.New(codeOf(rejection.Reason), rejection.Error()),
-		// Some clients read the number into 32 bits.
-		trailer: metadata.Pairs(pushbackKey, strconv.FormatInt(min(rejection.RetryAfter.Milliseconds(), math.MaxInt32), 10)),
-	}
-	slot.Store(r)
-	return r
 }
