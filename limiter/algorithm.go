@@ -36,13 +36,27 @@ func (a Algorithm) MarshalText() ([]byte, error) {
 // UnmarshalText reads a name, ignoring letter case, spaces, hyphens and
 // underscores. Empty text is the token bucket.
 func (a *Algorithm) UnmarshalText(text []byte) error {
+	if len(text) == 0 {
+		*a = AlgTokenBucket
+	} else if !setNamed(a, text, AlgSlidingLog) {
+		return fmt.Errorf("unknown algorithm %.40q: want token-bucket, leaky-bucket, fixed-window, sliding-window or sliding-log", text)
+	}
+	return nil
+}
+
+// setNamed sets v to the value, up to last, that text names, and reports whether
+// there is one. It ignores letter case, spaces, hyphens and underscores.
+func setNamed[T interface {
+	~uint8
+	fmt.Stringer
+}](v *T, text []byte, last T) bool {
 	bare := strings.NewReplacer(" ", "", "-", "", "_", "").Replace
 	name := bare(strings.TrimSpace(string(text)))
-	for known := AlgTokenBucket; known <= AlgSlidingLog; known++ {
-		if len(text) == 0 || strings.EqualFold(name, bare(known.String())) {
-			*a = known
-			return nil
+	for known := T(0); known <= last; known++ {
+		if strings.EqualFold(name, bare(known.String())) {
+			*v = known
+			return true
 		}
 	}
-	return fmt.Errorf("unknown algorithm %.40q: want token-bucket, leaky-bucket, fixed-window, sliding-window or sliding-log", text)
+	return false
 }

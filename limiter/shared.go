@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 )
 
 // ErrStoreUnavailable matches the error that accompanies a Decision which the
@@ -121,13 +120,8 @@ func (p FailurePolicy) MarshalText() ([]byte, error) {
 // UnmarshalText reads a policy's name in any letter case, with its words
 // joined by a hyphen, an underscore, a space or nothing.
 func (p *FailurePolicy) UnmarshalText(text []byte) error {
-	joined := strings.NewReplacer("-", "", "_", "", " ", "")
-	name := joined.Replace(strings.TrimSpace(string(text)))
-	for known := FailFairShare; known <= FailDeny; known++ {
-		if strings.EqualFold(name, joined.Replace(known.String())) {
-			*p = known
-			return nil
-		}
+	if !setNamed(p, text, FailDeny) {
+		return fmt.Errorf("limiter: unknown failure policy %.40q: want fair-share, allow-all or deny-all", text)
 	}
-	return fmt.Errorf("limiter: unknown failure policy %.40q: want fair-share, allow-all or deny-all", text)
+	return nil
 }
