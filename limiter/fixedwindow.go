@@ -1,22 +1,96 @@
 package limiter
 
+import (
+	"sync/atomic"
+	"time"
+)
+
 // FixedWindow admits Count events in each period, counted from its creation. Use
 // it for an allowance that resets all at once.
 //
 // Each window is exact, but twice the Count can pass in a moment that spans the
-// edge between two. It is safe for concurrent use.
-type FixedWindow struct{ single[fixedState] }
+// edge between two. It is safe for concurrent use. Unless somebody is waiting,
+// Allow and Take lock only to open a window.
+type FixedWindow struct {
+	// While the mutex is free, what is left of the window is in left.
+	left    atomic.Int64 // or windowSealed
+	_       [56]byte     // every admission writes left, so it has a cache line to itself
+	end     atomic.Int64 // of that window
+	offered int64        // what left was last set to; guarded by the mutex
+	single[fixedState]
+}
+
+// windowSealed sends callers to the mutex.
+const windowSealed = -1
 
 // NewFixedWindow returns a limiter whose first window starts now.
 func NewFixedWindow(r Rate) (*FixedWindow, error) {
 	l := new(FixedWindow)
-	if err := l.init(l, fixedPolicy, settings{rate: r}); err != nil {
+	if err := l.init(l, l, fixedPolicy, settings{rate: r}); err != nil {
 		return nil, err
 	}
 	return l, nil
 }
 
-// fixedState is the last window in which anything was taken.
+// Allow takes one event if it may happen now.
+func (l *FixedWindow) Allow() bool {
+	if l.now() < l.end.Load() {
+		if left := l.spend(1); left != windowSealed {
+			return left > 0
+		}
+	}
+	return l.single.Allow()
+}
+
+// Take takes n events if all of them may happen now, and otherwise none. A cost
+// of zero takes nothing and reports what is left.
+func (l *FixedWindow) Take(n int) Decision {
+	now, end := l.now(), l.end.Load()
+	if now >= end || n <= 0 || n > l.policy.Load().maxCost {
+		return l.single.Take(n)
+	}
+	left, rest := int(l.spend(int64(n))), time.Duration(end-now)
+	switch {
+	case left == windowSealed:
+		return l.single.Take(n)
+	case left < n:
+		return Decision{Remaining: left, Reset: rest, RetryAfter: rest}
+	}
+	return Decision{Allowed: true, Remaining: left - n, Reset: rest, cost: n, at: now}
+}
+
+// spend takes n if that much is left, and returns what was left before. A call
+// that races with the opening of a window counts in the new one.
+func (l *FixedWindow) spend(n int64) int64 {
+	for {
+		if left := l.left.Load(); left < n || l.left.CompareAndSwap(left, left-n) {
+			return left
+		}
+		standBack()
+	}
+}
+
+func (l *FixedWindow) recall() {
+	if left := l.left.Swap(windowSealed); left != windowSealed {
+		l.state.used += int(l.offered - left)
+	}
+}
+
+func (l *FixedWindow) publish(now int64) {
+	p := l.policy.Load()
+	if p.unlimited || l.line.ahead() > 0 {
+		l.left.Store(windowSealed)
+		return
+	}
+	l.state = p.meter.(*fixedMeter).current(&l.state, now)
+	l.offered = int64(max(0, p.rate.Count-l.state.used))
+	if end := later(l.state.start, int64(p.rate.Per)); end != l.end.Load() {
+		l.end.Store(end)
+	}
+	l.left.Store(l.offered)
+}
+
+// fixedState is a window, which may be over, and what was taken in it.
 type fixedState struct {
 	start int64
 	used  int

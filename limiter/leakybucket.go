@@ -9,8 +9,8 @@ import "fmt"
 // The schedule is exact. A timer that fires late does not shift it, so waiters
 // whose turns have all passed leave together. A cost of n, at most the queue
 // plus one, passes at once and holds the next event back for n intervals.
-// It is safe for concurrent use.
-type LeakyBucket struct{ single[bucketState] }
+// It is safe for concurrent use, and locks when [TokenBucket] does.
+type LeakyBucket struct{ laneBucket }
 
 // NewLeakyBucket returns a bucket at which up to queue callers may wait. With a
 // queue of zero, Wait never blocks.
@@ -19,7 +19,7 @@ func NewLeakyBucket(r Rate, queue int) (*LeakyBucket, error) {
 		return nil, fmt.Errorf("limiter: queue must not be negative, got %d", queue)
 	}
 	l := new(LeakyBucket)
-	if err := l.init(l, leakyPolicy, settings{rate: r, burst: queue}); err != nil {
+	if err := l.init(l, l, leakyPolicy, settings{rate: r, burst: queue}); err != nil {
 		return nil, err
 	}
 	return l, nil

@@ -54,6 +54,22 @@ func TestTokenBucketKeepsItsBoundOnTheRealClock(t *testing.T) {
 	}
 }
 
+// Windows open while others are spending from the last one.
+func TestFixedWindowKeepsItsBoundOnTheRealClock(t *testing.T) {
+	const count, per = 3, 50 * time.Microsecond
+	start := time.Now()
+	l := built(NewFixedWindow(Rate{count, per}))
+	var passed atomic.Int64
+	var wg sync.WaitGroup
+	for range 16 {
+		wg.Go(func() { passed.Add(int64(admitted(l, 5000))) })
+	}
+	wg.Wait()
+	if bound := count * int64(1+time.Since(start)/per); passed.Load() < count || passed.Load() > bound {
+		t.Errorf("admitted %d, want from %d to %d", passed.Load(), count, bound)
+	}
+}
+
 // The burst covers every call, yet it refills in under a nanosecond, so to a stale
 // reading the bucket looks empty.
 func TestTokenBucketNeverRefusesOnAStaleReading(t *testing.T) {

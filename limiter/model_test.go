@@ -92,6 +92,36 @@ func TestTokenBucketMatchesModel(t *testing.T) {
 	})
 }
 
+// A single leaky bucket decides in its lane, and a keyed one by the meter.
+func TestLeakyBucketDecidesAlikeInBothForms(t *testing.T) {
+	rates := rapid.Custom(func(t *rapid.T) Rate {
+		return Rate{rapid.IntRange(0, 2000).Draw(t, "count"), time.Duration(rapid.Int64Range(1, 1e18).Draw(t, "per"))}
+	})
+	rapid.Check(t, func(t *rapid.T) {
+		rapid.SyncTest(t, func(t *rapid.T) {
+			r, queue := rates.Draw(t, "rate"), rapid.IntRange(1, 20).Draw(t, "queue")
+			alone, keyed := built(form{AlgLeakyBucket, false}.try(r, queue)), built(form{AlgLeakyBucket, true}.try(r, queue))
+			t.Repeat(map[string]func(*rapid.T){
+				"pass": func(t *rapid.T) { time.Sleep(time.Duration(rapid.Int64Range(0, 1e12).Draw(t, "time"))) },
+				"take": func(t *rapid.T) {
+					n := rapid.IntRange(-1, queue+2).Draw(t, "n")
+					got, want := alone.Take(n), keyed.Take(n)
+					if rapid.Bool().Draw(t, "refund") {
+						alone.Refund(got)
+						keyed.Refund(want)
+					}
+					want.cost, want.at, want.refunded = 0, 0, 0
+					wantDecision(t, got, want)
+				},
+				"set rate": func(t *rapid.T) {
+					r := rates.Draw(t, "rate")
+					_, _ = alone.SetRate(r), keyed.SetRate(r)
+				},
+			})
+		})
+	})
+}
+
 // listWindow lists the admitted events, each with the moment it is forgotten.
 type listWindow struct {
 	count  int
@@ -150,6 +180,15 @@ func TestWindowsMatchModel(t *testing.T) {
 				}
 				want.Remaining, want.Reset = max(0, m.count-m.usedAt(now)), m.timeUntilUsed(now, 0)
 				wantDecision(t, got, want)
+			},
+			"allow": func(t *rapid.T) {
+				want := m.usedAt(now) < m.count
+				if got := l.Allow(); got != want {
+					t.Fatalf("Allow = %v, want %v", got, want)
+				}
+				if want {
+					m.events = append(m.events, &listedEvent{now - now%grains[f] + per, 1})
+				}
 			},
 			"refund": func(t *rapid.T) {
 				if len(refunds) > 0 {

@@ -25,6 +25,7 @@ type single[S any] struct {
 	policy atomic.Pointer[policy[S]] // written under mu
 	mirror mirror                    // may be nil
 
+	_     [56]byte // keeps the lock's cache line away from those who only read the above
 	mu    sync.Mutex
 	state S
 	line  waitLine
@@ -36,11 +37,17 @@ type mirror interface {
 	publish(now int64) // move it out, just before unlocking
 }
 
-func (l *single[S]) init(self Limiter, build policyMaker[S], set settings) error {
+func (l *single[S]) init(self Limiter, m mirror, build policyMaker[S], set settings) error {
 	p, err := build.checked(set, nil)
-	l.self, l.origin, l.build = self, time.Now(), build
+	if err != nil {
+		return err
+	}
+	l.self, l.mirror, l.origin, l.build = self, m, time.Now(), build
 	l.policy.Store(p)
-	return err
+	if m != nil {
+		m.publish(0)
+	}
+	return nil
 }
 
 func (l *single[S]) now() int64 { return sinceOrigin(l.origin) }
@@ -66,6 +73,9 @@ func (l *single[S]) unlock(now int64) {
 
 // Allow takes one event if it may happen now.
 func (l *single[S]) Allow() bool {
+	if l.policy.Load().unlimited {
+		return true
+	}
 	p, now := l.lock()
 	ok := p.allow(&l.state, now, l.line.ahead())
 	l.unlock(now)

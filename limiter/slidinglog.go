@@ -1,22 +1,49 @@
 package limiter
 
-import "sort"
+import (
+	"sort"
+	"sync/atomic"
+)
 
 // SlidingLog remembers when it admitted each event, and so is exact: no span
 // of one period ever holds more than Count. Use it for a limit that somebody
 // else enforces strictly.
 //
 // It keeps 16 bytes for each call admitted in the last period, in a ring that
-// doubles as needed. Refusals are not logged. It is safe for concurrent use.
-type SlidingLog struct{ single[logState] }
+// doubles as needed. Refusals are not logged. It is safe for concurrent use;
+// Allow refuses without a lock while the log is full.
+type SlidingLog struct {
+	fullUntil atomic.Int64 // no event fits before then; zero unless the log is full
+	single[logState]
+}
 
 // NewSlidingLog returns an empty log.
 func NewSlidingLog(r Rate) (*SlidingLog, error) {
 	l := new(SlidingLog)
-	if err := l.init(l, logPolicy, settings{rate: r}); err != nil {
+	if err := l.init(l, l, logPolicy, settings{rate: r}); err != nil {
 		return nil, err
 	}
 	return l, nil
+}
+
+// Allow takes one event if it may happen now.
+func (l *SlidingLog) Allow() bool {
+	if until := l.fullUntil.Load(); until != 0 && l.now() < until {
+		return false
+	}
+	return l.single.Allow()
+}
+
+func (*SlidingLog) recall() {} // refusals change nothing
+
+func (l *SlidingLog) publish(int64) {
+	var until int64
+	if s, r := &l.state, l.policy.Load().rate; s.len > 0 && s.sum(s.len) >= r.Count {
+		until = later(s.entry(0).at, int64(r.Per))
+	}
+	if until != l.fullUntil.Load() {
+		l.fullUntil.Store(until)
+	}
 }
 
 // A logEntry holds a running total, so that any sum is one subtraction and any
@@ -43,15 +70,14 @@ func (s *logState) sum(n int) int {
 	return int(s.entry(n-1).total - s.dropped)
 }
 
-// search returns the first entry that satisfies f, or s.len. It is usually one
-// of the oldest two.
+// search returns the first entry that satisfies f, or s.len. That is usually among
+// the oldest, so it doubles its step from there and spares the cache the rest.
 func (s *logState) search(f func(*logEntry) bool) int {
-	for i := range min(2, s.len) {
-		if f(s.entry(i)) {
-			return i
-		}
+	low, high := 0, 0
+	for high < s.len && !f(s.entry(high)) {
+		low, high = high+1, min(2*high+1, s.len)
 	}
-	return sort.Search(s.len, func(i int) bool { return f(s.entry(i)) })
+	return low + sort.Search(high-low, func(i int) bool { return f(s.entry(low + i)) })
 }
 
 func (s *logState) push(now int64, n int) {

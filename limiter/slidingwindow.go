@@ -15,7 +15,7 @@ type SlidingWindow struct{ single[ringState] }
 // NewSlidingWindow returns an empty window.
 func NewSlidingWindow(r Rate) (*SlidingWindow, error) {
 	l := new(SlidingWindow)
-	if err := l.init(l, ringPolicy, settings{rate: r}); err != nil {
+	if err := l.init(l, nil, ringPolicy, settings{rate: r}); err != nil {
 		return nil, err
 	}
 	l.state.Sliding = window.New(r.Count, r.Per)
