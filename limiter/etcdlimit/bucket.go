@@ -65,18 +65,25 @@ func (b *bucket) take(now time.Duration, n int) limiter.Decision {
 		d.RetryAfter = b.config.Load().TimeFor(excess)
 	} else {
 		b.spent += cost
-		d = limiter.Decision{Allowed: true}.WithReceipt(n, 0)
+		d.Allowed = true
 	}
 	d.Remaining = int(max(0, (burst-b.spent)*fraction+slack))
 	d.Reset = b.config.Load().TimeFor(b.spent)
+	if d.Allowed {
+		return d.WithReceipt(n, int64(b.at+d.Reset))
+	}
 	return d
 }
 
-func (b *bucket) refund(n int) {
+// refund gives back n permits, less what time has given back already. They
+// would all have been earned back by earnedAt.
+func (b *bucket) refund(now time.Duration, n int, earnedAt time.Duration) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.share > 0 {
-		b.spent = max(0, b.spent-float64(n)*whole/float64(b.share))
+	b.advance(now)
+	if b.share > 0 && earnedAt > b.at {
+		back := min(float64(n)*whole/float64(b.share), b.config.Load().Earned(earnedAt-b.at))
+		b.spent = max(0, b.spent-back)
 	}
 }
 

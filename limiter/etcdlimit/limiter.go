@@ -3,6 +3,7 @@ package etcdlimit
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/spillway-go/spillway/limiter"
 	"github.com/spillway-go/spillway/limiter/internal/share"
@@ -50,11 +51,11 @@ func (l *Limiter) Take(ctx context.Context, key string, n int) (limiter.Decision
 	return l.bucket.take(now, n), err
 }
 
-// Refund gives back what an allowed Take charged. Call it at most once for a
-// Decision.
+// Refund gives back what an allowed Take charged, unless time has given it back
+// already. Call it at most once for a Decision.
 func (l *Limiter) Refund(_ string, d limiter.Decision) {
-	if cost, _ := d.Receipt(); d.Allowed && cost > 0 {
-		l.bucket.refund(cost)
+	if cost, stamp := d.Receipt(); d.Allowed && cost > 0 {
+		l.bucket.refund(l.now(), cost, time.Duration(stamp))
 	}
 }
 

@@ -79,6 +79,7 @@ func Run(t *testing.T, b Backend) {
 		"RetryAfter is the real wait":  retryAfter,
 		"as good as new after Reset":   reset,
 		"a refund":                     refund,
+		"a late refund":                lateRefund,
 		"concurrent calls":             concurrent,
 		"the rate holds":               longRun,
 		"a new rate keeps the spent":   newRate,
@@ -154,6 +155,15 @@ func refund(s *subject) {
 	s.expect("", 1, false)
 	s.limit.Refund("", d)
 	s.expect("", 4, true)
+	s.expect("", 1, false)
+}
+
+// lateRefund offers back what time has given back already.
+func lateRefund(s *subject) {
+	d := s.expect("", 10, true)
+	time.Sleep(d.Reset)
+	s.expect("", 10, true)
+	s.limit.Refund("", d)
 	s.expect("", 1, false)
 }
 
