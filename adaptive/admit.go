@@ -9,6 +9,7 @@ import (
 	"github.com/spillway-go/spillway/breaker"
 	"github.com/spillway-go/spillway/degrade"
 	"github.com/spillway-go/spillway/limiter"
+	"github.com/spillway-go/spillway/sampler"
 )
 
 // call is one call on its way through the checks.
@@ -29,6 +30,14 @@ func classOf(p degrade.Priority, heavy bool) int {
 		return 2 * p.Index()
 	}
 	return 2*p.Index() + 1
+}
+
+// byPriority sums counts that are by class.
+func byPriority(classes *[sampler.Classes]uint64) (sums ByPriority) {
+	for class, n := range classes {
+		sums[class/2] += n
+	}
+	return sums
 }
 
 // Acquire asks to make one call, at the priority that ctx carries. It may wait
@@ -103,13 +112,13 @@ func (g *Guard) admit(ctx context.Context, c *call, req *Request, p *Permit) err
 		c.ticket.Done(breaker.NoVerdict)
 		// A reload that starts a dry run also empties the queue.
 		if !c.plan.DryRun && (refusal.Reason != ReasonConcurrency || !g.plan.Load().DryRun) {
-			g.refused[refusal.Reason][c.class].Add(1)
+			g.refused.count(refusal.Reason, c.class)
 			noteRefusal(ctx)
 			return refusal
 		}
-		g.dryCounts[refusal.Reason][c.class].Add(1)
+		g.wouldRefuse.count(refusal.Reason, c.class)
 	} else if c.spared {
-		g.dryCounts[ReasonQuota][c.class].Add(1)
+		g.wouldRefuse.count(ReasonQuota, c.class)
 	}
 	p.guard, p.start, p.ticket, p.slot = g, c.now, c.ticket, refusal == nil && !c.around
 	p.call = g.traffic.Begin(c.class)
@@ -126,7 +135,7 @@ func (g *Guard) check(ctx context.Context, c *call, req *Request) *Rejection {
 	if b := c.plan.breaker; b != nil {
 		var err error
 		if c.ticket, err = b.Allow(); err != nil {
-			return g.rejections.get(g, ReasonBreaker, "", b.RetryAfter())
+			return g.rejections.breaker.get(g, ReasonBreaker, "", b.RetryAfter())
 		}
 	}
 	if b := c.plan.backlog; b != nil && b.Age(c.now) > time.Duration(g.rt.tolerance[c.class].Load()) {
@@ -154,6 +163,7 @@ func (g *Guard) checkContext(ctx context.Context, now time.Duration) *Rejection 
 // rejectionFor takes the error of a context or of a wait for a slot.
 func (g *Guard) rejectionFor(err error) *Rejection {
 	switch {
+	case err == limiter.ErrQueueFull: //nolint:errorlint // the usual one in a storm, and never wrapped
 	case errors.Is(err, context.Canceled):
 		return &g.rejections.plain[ReasonCanceled]
 	case errors.Is(err, context.DeadlineExceeded):
@@ -164,35 +174,47 @@ func (g *Guard) rejectionFor(err error) *Rejection {
 
 // enter takes the call past the threshold and into a slot. The threshold is two
 // windows: the base rate's own, and under pressure a short one that spreads the
-// lowered rate evenly.
+// lowered rate evenly. That one refuses most, so it goes first: a refusal then
+// has nothing to give back, and takes no lock.
 func (g *Guard) enter(ctx context.Context, c *call) *Rejection {
 	now, base := int64(c.now), c.plan.base
-	if base != nil && !base.Take(now, 1, int(g.live.baseReserve[c.class].Load())) {
-		if c.plan.Rate.Per <= shedRetryAfter {
-			return &g.rejections.plain[ReasonThreshold]
-		}
-		return g.rejections.get(g, ReasonThreshold, "", max(base.RetryAfter(now, 1+int(g.live.baseReserve[c.class].Load())), shedRetryAfter))
-	}
-	var refusal *Rejection
 	throttled := g.live.throttled.Load() && !c.ticket.Probe()
 	if throttled && !g.live.throttle.Take(now, 1, int(g.live.throttleReserve[c.class].Load())) {
-		refusal, throttled = &g.rejections.plain[ReasonThreshold], false
-	} else if c.plan.DryRun && rand.Uint32() < g.live.dryShare.Load() {
-		refusal = &g.rejections.plain[ReasonConcurrency]
-	} else if c.around = g.slots.bypassed.Load(); c.around || g.slots.Allow() {
-		return nil
-	} else if c.plan.DryRun {
-		refusal = &g.rejections.plain[ReasonConcurrency]
-	} else if refusal = g.waitForSlot(ctx, c); refusal == nil {
-		return nil
+		return g.overThreshold(c)
 	}
-	if base != nil {
+	var refusal *Rejection
+	if base != nil && !base.Take(now, 1, int(g.live.baseReserve[c.class].Load())) {
+		refusal = g.overThreshold(c)
+	} else if refusal = g.takeSlot(ctx, c); refusal != nil && base != nil {
 		base.Refund(now, 1)
 	}
-	if throttled {
+	if refusal != nil && throttled {
 		g.live.throttle.Refund(now, 1)
 	}
 	return refusal
+}
+
+// overThreshold names the wait if it is for a base rate with a long period.
+func (g *Guard) overThreshold(c *call) *Rejection {
+	if c.plan.Rate.Per > shedRetryAfter {
+		if wait := c.plan.base.RetryAfter(int64(c.now), 1+int(g.live.baseReserve[c.class].Load())); wait > shedRetryAfter {
+			return g.rejections.threshold.get(g, ReasonThreshold, "", wait)
+		}
+	}
+	return &g.rejections.plain[ReasonThreshold]
+}
+
+func (g *Guard) takeSlot(ctx context.Context, c *call) *Rejection {
+	if c.plan.DryRun && rand.Uint32() < g.live.dryShare.Load() {
+		return &g.rejections.plain[ReasonConcurrency]
+	}
+	if c.around = g.slots.bypassed.Load(); c.around || g.slots.Allow() {
+		return nil
+	}
+	if c.plan.DryRun {
+		return &g.rejections.plain[ReasonConcurrency]
+	}
+	return g.waitForSlot(ctx, c)
 }
 
 // extraWaits returns how often a call may queue anew when its wait runs out.

@@ -164,11 +164,15 @@ func TestRetryAfterIsRoundedUpByAtMostAnEighth(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		wait := time.Duration(rapid.Int64Range(0, 1<<rapid.IntRange(0, 62).Draw(t, "bits")).Draw(t, "wait"))
 		reason := rapid.SampledFrom([]Reason{ReasonBreaker, ReasonThreshold, ReasonQuota}).Draw(t, "reason")
-		var quota string
-		if reason == ReasonQuota {
+		quota, waits := "", &g.rejections.breaker
+		switch reason {
+		case ReasonThreshold:
+			waits = &g.rejections.threshold
+		case ReasonQuota:
 			quota = strconv.Itoa(rapid.IntRange(0, 3*maxQuotas).Draw(t, "quota"))
+			waits = g.rejections.quota(quota)
 		}
-		r := g.rejections.get(g, reason, quota, wait)
+		r := waits.get(g, reason, quota, wait)
 		if r.RetryAfter < wait || r.RetryAfter-wait > max(wait/8, ms) || r.Reason != reason || r.Quota != quota {
 			t.Fatalf("%v, %q and %v gave %+v", reason, quota, wait, *r)
 		}

@@ -36,9 +36,12 @@ type tracked struct {
 	reason           control.Reason
 }
 
+// adapts reports whether the law's decisions apply under a plan.
+func (g *Guard) adapts(p *plan) bool { return !p.Static && !g.rt.closed.Load() }
+
 // decide returns the decision to enforce under a plan. The caller holds g.mu.
 func (g *Guard) decide(p *plan) control.Decision {
-	if static := p.Static || g.rt.closed.Load(); static || g.steering == nil {
+	if static := !g.adapts(p); static || g.steering == nil {
 		return control.Decision{
 			Threshold:       cmp.Or(p.targets.Rate, math.Inf(1)),
 			ThresholdReason: control.Reason{Cause: control.CausePolicy},
@@ -49,17 +52,28 @@ func (g *Guard) decide(p *plan) control.Decision {
 }
 
 // enforce publishes a decision to the calls. The caller holds g.mu.
-func (g *Guard) enforce(p *plan, d control.Decision) {
+func (g *Guard) enforce(p *plan, d *control.Decision) {
 	g.enforceThreshold(p, d)
 	g.enforceLimit(p, d)
-	g.live.blame.Store(d.Futile || d.Silent)
+	update(&g.live.blame, d.Futile || d.Silent)
 	if d.Silent {
-		g.live.answering.Store(false)
+		update(&g.live.answering, false)
 	}
 }
 
-func (g *Guard) enforceThreshold(p *plan, d control.Decision) {
-	e, now := &g.enforced, int64(g.rt.now())
+// update stores only what has changed, since each store to a value that calls
+// read costs every core a cache miss.
+func update[T comparable, A interface {
+	Load() T
+	Store(T)
+}](published A, value T) {
+	if published.Load() != value {
+		published.Store(value)
+	}
+}
+
+func (g *Guard) enforceThreshold(p *plan, d *control.Decision) {
+	e := &g.enforced
 	rest, threshold := math.Inf(1), d.Threshold
 	if p.base != nil {
 		rate := p.Rate
@@ -69,16 +83,15 @@ func (g *Guard) enforceThreshold(p *plan, d control.Decision) {
 			rate.Count = max(int(min(threshold*rate.Per.Seconds(), math.MaxInt32)), rate.Count)
 		}
 		if rate != e.base {
-			p.base.SetRate(now, rate.Count, rate.Per)
+			p.base.SetRate(int64(g.rt.now()), rate.Count, rate.Per)
 		}
 		e.base = rate
 		// While everybody fits, room kept for some would only refuse others.
-		if s := g.steering; s != nil && s.decision.Offered <= rate.PerSecond() || g.rt.closed.Load() {
-			rate.Count = 0
+		var reserve [sampler.Classes]int
+		if s := g.steering; s != nil && s.offered > rate.PerSecond() && !g.rt.closed.Load() {
+			reserve = s.demand.Reserve(rate.Count, rate.Per.Seconds())
 		}
-		if g.steering != nil {
-			publish(&g.live.baseReserve, g.steering.demand.Reserve(rate.Count, rate.Per.Seconds()))
-		}
+		publish(&g.live.baseReserve, reserve)
 	}
 
 	throttled := threshold < rest
@@ -92,22 +105,22 @@ func (g *Guard) enforceThreshold(p *plan, d control.Decision) {
 		if g.live.throttle == nil {
 			g.live.throttle = window.New(rate.Count, rate.Per)
 		} else if rate != e.throttle {
-			g.live.throttle.SetRate(now, rate.Count, rate.Per)
+			g.live.throttle.SetRate(int64(g.rt.now()), rate.Count, rate.Per)
 		}
 		e.throttle = rate
 		publish(&g.live.throttleReserve, reserve)
 	}
-	g.live.throttled.Store(throttled)
+	update(&g.live.throttled, throttled)
 	g.track(KindThreshold, &e.threshold, threshold, rest, d.ThresholdReason)
 }
 
 func publish(published *[sampler.Classes]atomic.Int32, reserve [sampler.Classes]int) {
 	for class, n := range reserve {
-		published[class].Store(int32(min(n, math.MaxInt32)))
+		update(&published[class], int32(min(n, math.MaxInt32)))
 	}
 }
 
-func (g *Guard) enforceLimit(p *plan, d control.Decision) {
+func (g *Guard) enforceLimit(p *plan, d *control.Decision) {
 	rest, why := math.Inf(1), d.LimitReason
 	config := limiter.ConcurrencyConfig{Limit: math.MaxInt32}
 	if p.MaxConcurrency > 0 {
@@ -134,10 +147,10 @@ func (g *Guard) enforceLimit(p *plan, d control.Decision) {
 	case p.MaxWait == Off || p.DryRun:
 		config.Queue, config.MaxWait = 0, 0
 	}
-	g.live.shedding.Store(config.NewestFirst && config.MaxWait < time.Second)
-	g.slots.bypass(math.IsInf(limit, 1) && g.steering != nil && g.steering.pace > bypassAbove, g.traffic)
+	update(&g.live.shedding, config.NewestFirst && config.MaxWait < time.Second)
+	g.slots.bypass(math.IsInf(limit, 1) && g.steering != nil && g.steering.pace >= sampler.VeryBusy, g.traffic)
 	_ = g.slots.Configure(config) // valid by construction
-	g.live.dryShare.Store(uint32(d.DryShare * math.MaxUint32))
+	update(&g.live.dryShare, uint32(d.DryShare*math.MaxUint32))
 	g.track(KindConcurrency, &g.enforced.limit, limit, rest, why)
 }
 

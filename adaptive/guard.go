@@ -29,7 +29,7 @@ type Guard struct {
 	rt        *Runtime
 	name      string
 	direction Direction
-	parent    *Guard // of a guard from For
+	parent    *Guard // of a guard from For; under Runtime.mu
 
 	plan    atomic.Pointer[plan]
 	live    live
@@ -37,29 +37,31 @@ type Guard struct {
 	slots   slots
 	tenants atomic.Pointer[tenants]
 
-	rejections rejections
-
-	// What follows is written by calls, and kept off the cache lines above.
-	_         [64]byte
-	refused   [Reasons][sampler.Classes]atomic.Uint64
-	dryCounts [Reasons][sampler.Classes]atomic.Uint64
-	shed      atomic.Uint64 // left the queue for any reason but a slot
-	fallbacks atomic.Uint64
-	retries   atomic.Uint64
-	retryDebt atomic.Int64 // thousandths of a retry
-	queueWait sampler.Recorder
+	rejections  rejections
+	refused     refusals
+	wouldRefuse refusals // in a dry run
 
 	children   sync.Map // of *Guard, by key
 	childCount atomic.Int32
-	unnamed    bool        // counted in Runtime.unnamed
 	held       atomic.Bool // handed out by name, and so never dropped
+	unnamed    bool        // counted in Runtime.unnamed
 
-	lastCall    atomic.Int64 // when the loop last saw one
+	// Calls read what is above at every turn, and it seldom changes. What follows
+	// is written by calls, and then by the loop.
+	_         [64]byte
+	retryDebt atomic.Int64 // thousandths of a retry
+	retries   atomic.Uint64
+	_         [64]byte      // every success reads retryDebt
+	shed      atomic.Uint64 // left the queue for any reason but a slot
+	fallbacks atomic.Uint64
+	queueWait sampler.Recorder
+
+	watch       watch
 	forcedUntil atomic.Int64 // when an override of the breaker ends, or 0
-	watched     bool         // the loop goroutine's own
+	lastCall    atomic.Int64 // when the loop last saw one
 
 	mu       sync.Mutex // after Runtime.mu
-	steering *steering  // nil until the first call
+	steering *steering  // nil until the first sample
 	enforced enforced
 }
 
@@ -92,6 +94,7 @@ type plan struct {
 func newGuard(rt *Runtime, name string, direction Direction, parent *Guard) *Guard {
 	g := &Guard{rt: rt, name: name, direction: direction, parent: parent, traffic: sampler.NewTraffic()}
 	g.slots.Concurrency, _ = limiter.NewConcurrency(limiter.ConcurrencyConfig{Limit: math.MaxInt32}) // a valid constant
+	g.watch.slots = g.slots.Concurrency
 	for reason := range g.rejections.plain {
 		g.rejections.plain[reason] = Rejection{Guard: name, Reason: Reason(reason), RetryAfter: shedRetryAfter}
 	}
@@ -153,7 +156,7 @@ func (g *Guard) follow(r *rules) {
 		Inbound:        g.direction == Inbound,
 		DryRun:         next.DryRun || r.Static,
 	}
-	if r.Static || g.rt.closed.Load() {
+	if !g.adapts(next) {
 		g.live.fastCall.Store(0)
 		g.live.typicalCall.Store(0)
 	} else if g.direction == Inbound {
@@ -172,7 +175,7 @@ func (g *Guard) follow(r *rules) {
 		g.forcedUntil.Store(0)
 	}
 	g.plan.Store(next)
-	g.enforce(next, g.decide(next))
+	g.enforce(next, new(g.decide(next)))
 }
 
 // configureBreaker brings a breaker that follow has kept up to date. That may run

@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/spillway-go/spillway/adaptive/internal/control"
@@ -19,12 +20,17 @@ type pressure struct {
 	backlog          time.Duration
 }
 
-func (p *pressure) add(plan *plan, d *control.Decision) {
-	if !plan.DryRun {
-		p.offered += d.Offered
-		p.refused += d.Refused
-		p.strained = p.strained || d.Strained && !plan.Static && d.Offered >= 1
+func pressureOf(plan *plan, d *control.Decision) pressure {
+	if plan.DryRun || !plan.targets.Inbound {
+		return pressure{}
 	}
+	return pressure{offered: d.Offered, refused: d.Refused, strained: d.Strained && !plan.Static && d.Offered >= 1}
+}
+
+func (p *pressure) add(other *pressure) {
+	p.offered += other.offered
+	p.refused += other.refused
+	p.strained = p.strained || other.strained
 }
 
 // strainingBacklog is half of what a call tolerates in calm, so that optional
@@ -61,7 +67,7 @@ func (p *pressure) level() degrade.Level {
 type levels struct {
 	mu          sync.Mutex
 	ladder      degrade.Ladder
-	level       degrade.Level
+	level       atomic.Uint32 // a degrade.Level; read without mu
 	forced      degrade.Level
 	forcedUntil time.Duration // 0 unless forced
 	dryRun      bool
@@ -76,11 +82,7 @@ type feature struct {
 }
 
 // Level returns how hard pressed the inbound guards are, with hysteresis.
-func (rt *Runtime) Level() degrade.Level {
-	rt.levels.mu.Lock()
-	defer rt.levels.mu.Unlock()
-	return rt.levels.level
-}
+func (rt *Runtime) Level() degrade.Level { return degrade.Level(rt.levels.level.Load()) }
 
 // Feature returns the switch for a piece of optional work. Look it up once and
 // ask its Enabled method on each call. One that [Config.Features] does not name
@@ -126,8 +128,8 @@ func (l *levels) step(rt *Runtime, elapsed time.Duration, p pressure) {
 
 // publish advances the level and the features. The caller holds l.mu.
 func (l *levels) publish(rt *Runtime, elapsed time.Duration, p pressure, down map[string]bool) {
-	level, cause := l.ladder.Step(elapsed, p.level()), "pressure"
-	if level < l.level {
+	was, level, cause := rt.Level(), l.ladder.Step(elapsed, p.level()), "pressure"
+	if level < was {
 		cause = "calm"
 	}
 	lowest := degrade.Background
@@ -137,17 +139,14 @@ func (l *levels) publish(rt *Runtime, elapsed time.Duration, p pressure, down ma
 	} else {
 		l.forcedUntil = 0
 	}
-	// Every call reads it, so a needless store would cost them all a cache miss.
-	if class := int32(classOf(lowest, true)); class != rt.lowestClass.Load() {
-		rt.lowestClass.Store(class)
-	}
-	if level != l.level {
+	update(&rt.lowestClass, int32(classOf(lowest, true)))
+	if level != was {
 		why := cause
 		if cause == "pressure" {
 			why = p.String()
 		}
-		rt.events.add(slog.LevelInfo, Event{Kind: KindLevel, Cause: cause, Text: fmt.Sprintf("degradation level %v → %v, %s", l.level, level, why)})
-		l.level = level
+		rt.events.add(slog.LevelInfo, Event{Kind: KindLevel, Cause: cause, Text: fmt.Sprintf("degradation level %v → %v, %s", was, level, why)})
+		l.level.Store(uint32(level))
 	}
 
 	for _, f := range l.features {

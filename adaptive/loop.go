@@ -16,10 +16,6 @@ const (
 	// A tick this late means that the process stood still.
 	pauseAfter = 500 * time.Millisecond
 
-	// Beyond this many guards with traffic, the quiet ones take turns, so that a
-	// tick's cost stops growing with their number.
-	crowd = 128
-
 	childLifetime = 10 * time.Minute
 )
 
@@ -34,6 +30,8 @@ type loop struct {
 
 	// The loop goroutine's own.
 	watched               []*Guard
+	turns                 turns
+	places                uint32 // given out to guards so far
 	backlog               control.Backlog
 	last, signaled, swept time.Duration
 }
@@ -43,7 +41,6 @@ type round struct {
 	now     time.Duration
 	paused  bool
 	signals readings
-	turn    time.Duration // how often a quiet guard is sampled; 0 for every tick
 
 	backlog  control.BacklogSample
 	pressure pressure
@@ -77,8 +74,8 @@ func (rt *Runtime) run() {
 			}
 		case <-timer.C:
 		}
-		busy := rt.tick(rt.now()-l.last > interval+pauseAfter)
-		if interval = slowTick; busy {
+		active := rt.tick(rt.now()-l.last > interval+pauseAfter)
+		if interval = slowTick; active {
 			interval = control.Tick
 		}
 		timer.Reset(interval)
@@ -104,39 +101,55 @@ func (l *loop) nudge() {
 	}
 }
 
+// watchWoken takes up the guards that have had a call since they fell idle.
+func (l *loop) watchWoken(now time.Duration) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, g := range l.woken {
+		g.lastCall.Store(int64(now))
+		w := &g.watch
+		w.active = true
+		l.turns.counts[w.need]++
+		if w.listed {
+			continue
+		}
+		if w.sampled == 0 {
+			w.sampled = max(now-control.Tick, 0)
+		}
+		l.places++
+		w.listed, w.place = true, l.places
+		l.watched = append(l.watched, g)
+	}
+	clear(l.woken)
+	l.woken = l.woken[:0]
+}
+
 // tick is one turn of the control loop. It reports whether any guard has traffic.
-func (rt *Runtime) tick(paused bool) (busy bool) {
+func (rt *Runtime) tick(paused bool) (active bool) {
 	l := &rt.loop
 	r := round{now: rt.now(), paused: paused}
 	sinceSignals := r.now - l.signaled
 	signalsDue := sinceSignals >= signalTick || l.signaled == 0
 	r.signals = rt.process.read(rt, r.now, signalsDue)
 
-	l.mu.Lock()
-	for _, g := range l.woken {
-		g.lastCall.Store(int64(r.now))
-		if !g.watched {
-			g.watched = true
-			l.watched = append(l.watched, g)
-		}
-	}
-	clear(l.woken)
-	l.woken = l.woken[:0]
-	l.mu.Unlock()
-	if n := len(l.watched); n > crowd {
-		r.turn = min(control.Tick*time.Duration(n)/crowd, slowTick/2)
-	}
+	l.watchWoken(r.now)
+	l.turns.next()
 	l.watched = slices.DeleteFunc(l.watched, func(g *Guard) bool {
-		g.watched = g.steer(&r)
-		busy = busy || g.live.active.Load()
-		return !g.watched
+		w := &g.watch
+		g.expireForcedBreaker(r.now)
+		if l.turns.due(w, &r) {
+			w.listed = g.steer(&r)
+		}
+		r.pressure.add(&w.pressure)
+		active = active || w.active
+		return !w.listed
 	})
 
 	s := &r.backlog
 	s.Elapsed, s.Paused, s.Cores = r.now-l.last, paused, r.signals.cores
 	s.Probes, s.Min, s.Max = r.signals.backlog.Probes, r.signals.backlog.Min, r.signals.backlog.Max
 	for class, tolerance := range l.backlog.Step(*s) {
-		rt.tolerance[class].Store(int64(tolerance))
+		update(&rt.tolerance[class], int64(tolerance))
 	}
 
 	if signalsDue {
@@ -149,5 +162,5 @@ func (rt *Runtime) tick(paused bool) (busy bool) {
 		l.swept = r.now
 	}
 	l.last = r.now
-	return busy
+	return active
 }

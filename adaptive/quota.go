@@ -145,7 +145,7 @@ func (g *Guard) overQuota(ctx context.Context, c *call, req *Request, quotas []*
 		binding.counts.refused.Add(1)
 		c.quota = status
 	}
-	return g.rejections.get(g, ReasonQuota, status.Name, status.RetryAfter)
+	return g.rejections.quota(status.Name).get(g, ReasonQuota, status.Name, status.RetryAfter)
 }
 
 func (r *Request) cost() int {

@@ -83,24 +83,28 @@ const shedRetryAfter = time.Second
 
 // rejections keeps each of a guard's errors once, so that refusing allocates nothing.
 type rejections struct {
-	plain [Reasons]Rejection // those that say shedRetryAfter
-	mu    sync.Mutex
-	timed atomic.Pointer[map[string]*waitTable] // by quota; copied on write
+	plain              [Reasons]Rejection // those that say shedRetryAfter
+	breaker, threshold waits
+	mu                 sync.Mutex
+	quotas             atomic.Pointer[map[string]*waits] // by name; copied on write
 }
 
-// waitTable holds an error for each rounded wait, in eight steps to a doubling.
-type waitTable [2][8 * 44]atomic.Pointer[Rejection]
+// waits holds the errors of one cause, one for each rounded wait.
+type waits struct {
+	table atomic.Pointer[waitTable]
+}
 
-func (r *rejections) get(g *Guard, reason Reason, quota string, wait time.Duration) *Rejection {
+// waitTable has eight steps to a doubling, and doublings enough for any Duration.
+type waitTable [8 * 44]atomic.Pointer[Rejection]
+
+func (w *waits) get(g *Guard, reason Reason, quota string, wait time.Duration) *Rejection {
+	if w.table.Load() == nil {
+		w.table.CompareAndSwap(nil, new(waitTable))
+	}
 	millis := uint64(max(min(wait, 1<<62)-1, 0)/time.Millisecond) + 1
 	shift := max(bits.Len64(millis-1)-4, 0)
 	steps := (millis-1)>>shift + 1
-	// The breaker and the threshold share the table that has no quota's name.
-	row := 0
-	if reason == ReasonBreaker {
-		row = 1
-	}
-	slot := &r.table(quota)[row][uint64(shift)*8+steps]
+	slot := &w.table.Load()[uint64(shift)*8+steps]
 	found := slot.Load()
 	if found == nil {
 		found = &Rejection{g.name, reason, quota, time.Duration(steps<<shift) * time.Millisecond}
@@ -109,17 +113,19 @@ func (r *rejections) get(g *Guard, reason Reason, quota string, wait time.Durati
 	return found
 }
 
-func (r *rejections) table(quota string) *waitTable {
-	if tables := r.timed.Load(); tables != nil && (*tables)[quota] != nil {
-		return (*tables)[quota]
+func (r *rejections) quota(name string) *waits {
+	if known := r.quotas.Load(); known != nil {
+		if w := (*known)[name]; w != nil {
+			return w
+		}
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	tables := map[string]*waitTable{quota: new(waitTable)}
+	known := map[string]*waits{name: new(waits)}
 	// Reloads may rename quotas without end; then the old names are dropped.
-	if old := r.timed.Load(); old != nil && len(*old) <= maxQuotas+1 {
-		maps.Copy(tables, *old)
+	if old := r.quotas.Load(); old != nil && len(*old) <= maxQuotas {
+		maps.Copy(known, *old)
 	}
-	r.timed.Store(&tables)
-	return tables[quota]
+	r.quotas.Store(&known)
+	return known[name]
 }

@@ -138,16 +138,25 @@ func (rt *Runtime) register(name string, direction Direction, parent *Guard) *Gu
 
 func (rt *Runtime) child(parent *Guard, key string) *Guard {
 	rt.mu.Lock()
-	defer rt.mu.Unlock()
 	if parent.childCount.Load() >= maxChildren {
+		rt.mu.Unlock()
 		return parent
 	}
 	g := rt.register(parent.name+"/"+key, parent.direction, parent)
+	adopted := g != parent && g.parent == nil // it was first asked for by its name
+	if adopted {
+		g.parent = parent
+		g.follow(rt.rulesFor(g))
+	}
 	if g != parent {
 		g.lastCall.Store(int64(rt.now()))
 		if _, loaded := parent.children.LoadOrStore(strings.Clone(key), g); !loaded {
 			parent.childCount.Add(1)
 		}
+	}
+	rt.mu.Unlock()
+	if adopted {
+		g.configureBreaker()
 	}
 	return g
 }

@@ -127,6 +127,17 @@ func TestChildrenAreBoundedAndDroppedWhenIdle(t *testing.T) {
 	})
 }
 
+func TestAChildFirstTakenByNameStillFollowsItsParent(t *testing.T) {
+	inBubble(t, Policy{Quotas: []Quota{{Name: "q", Rate: perHour(3)}}, Breaker: &breaker.Config{Streak: 1}}, func(t *testing.T, r *rig) {
+		named := r.Outbound("g/host") // as one does to read its Stats
+		child := r.Outbound("g").For("host")
+		equal(t, "the same guard", child, named)
+		equal(t, "failing", run(bg, child, returns(errBroken)), errBroken)
+		equal(t, "its breaker", child.Stats().Breaker.State, breaker.Open)
+		equal(t, "left of the shared quota", passes(r.Outbound("g"), 10, Request{}), 2)
+	})
+}
+
 func TestStateChangesAreLoggedAndSingleCallsAreNot(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var log bytes.Buffer

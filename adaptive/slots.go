@@ -7,9 +7,6 @@ import (
 	"github.com/spillway-go/spillway/sampler"
 )
 
-// bypassAbove is the calls a second from which counting slots is worth avoiding.
-const bypassAbove = 16_000
-
 // slots is a guard's concurrency limiter. Its count is the one cache line that
 // all calls write, so while a very busy guard has no limit, calls go around it.
 // When a limit comes, slots are taken on behalf of those still in flight, and

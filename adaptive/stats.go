@@ -5,7 +5,6 @@ import (
 	"maps"
 	"math"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/spillway-go/spillway/adaptive/internal/control"
@@ -147,24 +146,12 @@ func (g *Guard) Stats() GuardStats {
 		s.CPUCeiling = p.targets.Ceiling()
 	}
 	g.queueWait.Read(&s.QueueWait)
-	for class, n := range totals.Admitted {
-		s.Admitted[class/2] += n
-	}
-	for reason := range Reasons {
-		s.Refused[reason], s.WouldRefuse[reason] = byPriority(&g.refused[reason]), byPriority(&g.dryCounts[reason])
-	}
+	s.Admitted, s.Refused, s.WouldRefuse = byPriority(&totals.Admitted), g.refused.byPriority(), g.wouldRefuse.byPriority()
 	if p.breaker != nil {
 		s.Breaker = new(p.breaker.Stats())
 	}
 	g.limitStats(&s, p, now)
 	return s
-}
-
-func byPriority(classes *[sampler.Classes]atomic.Uint64) (counts ByPriority) {
-	for class := range classes {
-		counts[class/2] += classes[class].Load()
-	}
-	return counts
 }
 
 func (g *Guard) limitStats(s *GuardStats, p *plan, now time.Duration) {
@@ -228,7 +215,7 @@ func (rt *Runtime) Stats() Stats {
 	l := &rt.levels
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	s.Level, s.LevelForcedFor = l.level, max(l.forcedUntil-rt.now(), 0)
+	s.Level, s.LevelForcedFor = rt.Level(), max(l.forcedUntil-rt.now(), 0)
 	for _, name := range slices.Sorted(maps.Keys(l.features)) {
 		s.Features = append(s.Features, FeatureStats{name, l.features[name].Share()})
 	}

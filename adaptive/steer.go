@@ -10,18 +10,17 @@ import (
 
 // steering is the loop's memory of one guard.
 type steering struct {
-	law      control.Law
-	decision control.Decision
-	demand   control.Demand
-	window   sampler.Window
-	summary  sampler.Summary
+	law     control.Law
+	demand  control.Demand
+	window  sampler.Window
+	summary sampler.Summary
 
 	// As of the last sample.
-	at      time.Duration
 	totals  sampler.Totals
-	refused [Reasons][sampler.Classes]uint64
+	refused *refusalCounts // nil before the first refusal
 	shed    uint64
 	pace    float64 // successes a second
+	offered float64 // calls a second, smoothed
 
 	summarized time.Duration
 	admitted   float64 // since then
@@ -30,51 +29,41 @@ type steering struct {
 // steer samples the guard, steps its law and enforces the decision. It reports
 // whether the guard needs further ticks.
 func (g *Guard) steer(r *round) bool {
-	g.expireForcedBreaker(r.now)
 	// Asking the breaker may run the user's callback, so it is done outside the lock.
 	b := g.plan.Load().breaker
 	broken := b != nil && b.State() != breaker.Closed
 
 	g.mu.Lock()
-	plan := g.plan.Load()
+	plan, w := g.plan.Load(), &g.watch
 	if g.steering == nil {
-		g.steering = &steering{at: max(r.now-control.Tick, 0)}
-		g.steering.window.Advance(g.steering.at, &g.steering.totals)
+		g.steering = new(steering)
+		g.steering.window.Advance(w.sampled, &g.steering.totals)
 	}
 	s := g.steering
-	active, dead := g.live.active.Load(), false
-	if active && (r.now-s.at >= r.turn || !g.quiet()) || r.now-s.at >= slowTick {
-		var traffic sampler.Totals
-		sample := g.sample(r, plan, &traffic)
-		sample.BreakerOpen = broken
-		s.decision = s.law.Step(plan.targets, sample)
-		d := g.decide(plan)
-		g.enforce(plan, d)
-		g.summarize(r.now, plan, &traffic)
-		// A breaker that was told to wait for more calls is left to count them.
-		dead = d.Dead && (plan.Breaker == nil || plan.Breaker.MinCalls == 0)
-		if r.now-time.Duration(g.lastCall.Load()) > slowTick && sample.Queued == 0 {
-			g.live.active.Store(false)
-		}
+	var traffic sampler.Totals
+	sample := g.sample(r, plan, &traffic)
+	sample.BreakerOpen = broken
+	d := s.law.Step(plan.targets, sample)
+	s.offered, w.need, w.pressure = d.Offered, needOf(&d), pressureOf(plan, &d)
+	atRest := d.AtRest
+	if !g.adapts(plan) {
+		d = g.decide(plan)
 	}
-	if g.direction == Inbound {
-		r.pressure.add(plan, &s.decision)
+	g.enforce(plan, &d)
+	g.summarize(r.now, plan, &traffic)
+	if w.active && r.now-time.Duration(g.lastCall.Load()) > slowTick && sample.Queued == 0 {
+		w.active = false
+		g.live.active.Store(false)
 	}
 	// Calls that end long after the last one began must be sampled when they do.
-	keep := active || !s.decision.AtRest || s.totals.InFlight() > 0 || s.summary != sampler.Summary{} || g.forcedUntil.Load() != 0
+	keep := w.active || !atRest || s.totals.InFlight() > 0 || s.summary != sampler.Summary{} || g.forcedUntil.Load() != 0
 	g.mu.Unlock()
 
-	if dead && b != nil {
+	// A breaker that was told to wait for more calls is left to count them.
+	if d.Dead && b != nil && (plan.Breaker == nil || plan.Breaker.MinCalls == 0) {
 		b.Trip()
 	}
 	return keep
-}
-
-// quiet reports whether a tick would most likely find no call, and nothing is
-// piling up or being held back. The caller holds g.mu.
-func (g *Guard) quiet() bool {
-	d := &g.steering.decision
-	return d.Offered*control.Tick.Seconds() < 1 && d.Limit == 0 && g.slots.Stats().InFlight < leastQueue
 }
 
 // sample gathers what has happened since the last one, into traffic and the result.
@@ -89,7 +78,7 @@ func (g *Guard) sample(r *round, plan *plan, traffic *sampler.Totals) control.Sa
 	inFlight := max(totals.InFlight(), slots.InFlight)
 	sample := control.Sample{
 		// A guard at rest is not sampled, and the gap is no part of its traffic.
-		Elapsed:    min(r.now-s.at, 2*slowTick),
+		Elapsed:    min(r.now-g.watch.sampled, 2*slowTick),
 		Paused:     r.paused,
 		Traffic:    traffic,
 		Shed:       int(shed - s.shed),
@@ -100,47 +89,68 @@ func (g *Guard) sample(r *round, plan *plan, traffic *sampler.Totals) control.Sa
 		Cores:      r.signals.cores,
 		Memory:     r.signals.memory,
 	}
-	s.at, s.totals, s.shed = r.now, totals, shed
+	g.watch.sampled, s.totals, s.shed = r.now, totals, shed
 
 	var offered [sampler.Classes]float64
-	var byReason [Reasons]int
-	seen := traffic.Begun() > 0
 	for class, admitted := range traffic.Admitted {
 		offered[class] = float64(admitted)
-		var backlogged float64
-		for reason := range Reason(Reasons) {
-			count := g.refused[reason][class].Load() + g.dryCounts[reason][class].Load()
-			fresh := count - s.refused[reason][class]
-			if fresh == 0 {
-				continue
-			}
-			s.refused[reason][class], seen = count, true
-			byReason[reason] += int(fresh)
-			if !plan.DryRun && reason >= ReasonThreshold {
-				offered[class] += float64(fresh)
-			} else if !plan.DryRun && reason == ReasonBacklog {
-				backlogged = float64(fresh)
-			}
-		}
-		if plan.backlog != nil {
-			r.backlog.Passed[class] += offered[class]
-			r.backlog.Refused[class] += backlogged
+	}
+	refused := g.sampleRefusals(r, plan, &sample, &offered)
+	if plan.backlog != nil {
+		for class, n := range offered {
+			r.backlog.Passed[class] += n
 		}
 	}
-	sample.Backlogged, sample.Throttled, sample.Tripped = byReason[ReasonBacklog], byReason[ReasonThreshold], byReason[ReasonBreaker]
-	if seen {
+	if refused > 0 || traffic.Begun() > 0 {
 		g.lastCall.Store(int64(r.now))
 	}
 	if seconds := sample.Elapsed.Seconds(); seconds > 0 {
 		s.demand.Step(&offered, seconds)
 		s.pace = float64(traffic.Ended[Success]) / max(seconds, control.Tick.Seconds())
 		g.traffic.Expect(s.pace)
+		if float64(refused)/max(seconds, control.Tick.Seconds()) >= sampler.VeryBusy {
+			g.refused.spread()
+			g.wouldRefuse.spread()
+		}
 		if plan.backlog != nil {
 			r.backlog.Ended += float64(traffic.Ended[Success] + traffic.Ended[Failure])
 			r.backlog.InHandlers += max(traffic.Latency.Sum, float64(sample.InFlight)*seconds)
 		}
 	}
 	return sample
+}
+
+// sampleRefusals enters the refusals since the last sample, and returns their
+// number. Those that got as far as the threshold are added to offered.
+func (g *Guard) sampleRefusals(r *round, plan *plan, sample *control.Sample, offered *[sampler.Classes]float64) (total int) {
+	if !g.refused.any() && !g.wouldRefuse.any() {
+		return 0
+	}
+	s := g.steering
+	if s.refused == nil {
+		s.refused = new(refusalCounts)
+	}
+	var counts refusalCounts
+	g.refused.addTo(&counts)
+	g.wouldRefuse.addTo(&counts)
+	var byReason [Reasons]int
+	for reason := range Reason(Reasons) {
+		for class, count := range &counts[reason] {
+			fresh := int(count - s.refused[reason][class])
+			byReason[reason] += fresh
+			switch {
+			case fresh == 0 || plan.DryRun: // a dry run has counted them as admitted
+			case reason >= ReasonThreshold:
+				offered[class] += float64(fresh)
+			case reason == ReasonBacklog && plan.backlog != nil:
+				r.backlog.Refused[class] += float64(fresh)
+			}
+		}
+		total += byReason[reason]
+	}
+	*s.refused = counts
+	sample.Backlogged, sample.Throttled, sample.Tripped = byReason[ReasonBacklog], byReason[ReasonThreshold], byReason[ReasonBreaker]
+	return total
 }
 
 // summarize updates, ten times a second, what follows from the sliding window.
@@ -156,12 +166,12 @@ func (g *Guard) summarize(now time.Duration, plan *plan, traffic *sampler.Totals
 	s.summarized, s.admitted = now, 0
 	s.summary = s.window.Advance(now, &s.totals)
 
-	g.live.slowCall.Store(int64(s.summary.P99))
+	update(&g.live.slowCall, int64(s.summary.P99))
 	// The fastest of a few calls says little about the next one.
 	known := s.summary
 	if known.Throughput < 50 || plan.Static {
 		known = sampler.Summary{}
 	}
-	g.live.fastCall.Store(int64(known.P1))
-	g.live.typicalCall.Store(int64(known.P50))
+	update(&g.live.fastCall, int64(known.P1))
+	update(&g.live.typicalCall, int64(known.P50))
 }

@@ -4,7 +4,8 @@ import (
 	"math/bits"
 	"sync/atomic"
 	"time"
-	"unsafe"
+
+	"github.com/spillway-go/spillway/internal/stripe"
 )
 
 // Outcome is how a call ended.
@@ -24,34 +25,31 @@ const (
 // Classes is the number of classes that [Traffic] counts admissions in.
 const Classes = 10
 
-const (
-	stripeBits = 4
+// VeryBusy is the calls a second from which a clock reading for each call, or a
+// cache line that all of them write, costs enough to be worth avoiding.
+const VeryBusy = 16_000
 
-	// timedPerSecond is how many latency samples a second are plenty. Above
-	// twice that, Traffic saves the clock reading on a share of the successes.
-	timedPerSecond = 8000
-	maxSkipBits    = 6
-)
+// At least one success in 1<<maxSkipBits is timed.
+const maxSkipBits = 6
 
-// stripe fills two cache lines, so that cores on different stripes share none.
-type stripe struct {
+// counts fills two cache lines, so that cores on different stripes share none.
+type counts struct {
 	admitted [Classes]atomic.Uint64
 	ended    [Outcomes]atomic.Uint64
 	_        [128 - 8*(Classes+Outcomes)]byte
 }
 
-// Traffic counts one guard's calls, their outcomes and their latency. Writers
-// take no lock and seldom share a cache line. Counts are exact; above 16,000
-// successes a second the latency histogram is a weighted sample.
+// Traffic counts one guard's calls, their outcomes and their latency, without a
+// lock. Counts are exact. Once [Traffic.Expect] says that it is [VeryBusy],
+// writers seldom share a cache line, and the latency histogram is a weighted sample.
 type Traffic struct {
-	stripes  *[1 << stripeBits]stripe
 	skipBits atomic.Uint32
-	_        [64]byte
+	counts   stripe.Set[counts]
 	latency  Recorder
 }
 
 // NewTraffic returns counters that stand at zero.
-func NewTraffic() *Traffic { return &Traffic{stripes: new([1 << stripeBits]stripe)} }
+func NewTraffic() *Traffic { return new(Traffic) }
 
 // Call is one call between [Traffic.Begin] and [Traffic.End].
 type Call struct {
@@ -65,10 +63,8 @@ func (c Call) Timed() bool { return c.weight != 0 }
 // Begin counts an admitted call. Class is below [Classes].
 func (t *Traffic) Begin(class int) Call {
 	const golden = 0x9E3779B97F4A7C15
-	// A goroutine's stack address picks its stripe; Go offers no cheaper identity.
-	var here byte
-	c := Call{stripe: uint8(uint64(uintptr(unsafe.Pointer(&here))>>11) * golden >> (64 - stripeBits))}
-	n := t.stripes[c.stripe%(1<<stripeBits)].admitted[class].Add(1)
+	c := Call{stripe: stripe.Index()}
+	n := t.counts.At(c.stripe).admitted[class].Add(1)
 	// Multiples of the golden ratio fall in step with no periodic traffic.
 	if skip := t.skipBits.Load(); n*golden>>(64-skip) == 0 {
 		c.weight = 1 << skip
@@ -81,13 +77,16 @@ func (t *Traffic) End(c Call, outcome Outcome, latency time.Duration) {
 	if outcome == Success && c.Timed() {
 		t.latency.Record(latency, uint64(c.weight))
 	}
-	t.stripes[c.stripe%(1<<stripeBits)].ended[outcome].Add(1)
+	t.counts.At(c.stripe).ended[outcome].Add(1)
 }
 
 // Expect tells t how many successes a second it is seeing, which sets the
 // share of calls that are timed.
 func (t *Traffic) Expect(perSecond float64) {
-	multiple := uint(min(perSecond/timedPerSecond, 1<<maxSkipBits))
+	if perSecond >= VeryBusy {
+		t.counts.Spread()
+	}
+	multiple := uint(min(perSecond/(VeryBusy/2), 1<<maxSkipBits))
 	if skip := uint32(max(bits.Len(multiple)-1, 0)); skip != t.skipBits.Load() {
 		t.skipBits.Store(skip)
 	}
@@ -106,14 +105,14 @@ func (t *Traffic) Read(totals *Totals) {
 	t.latency.Read(&totals.Latency)
 	clear(totals.Ended[:])
 	clear(totals.Admitted[:])
-	for s := range t.stripes {
+	for s := range t.counts.All {
 		for i := range totals.Ended {
-			totals.Ended[i] += t.stripes[s].ended[i].Load()
+			totals.Ended[i] += s.ended[i].Load()
 		}
 	}
-	for s := range t.stripes {
+	for s := range t.counts.All {
 		for i := range totals.Admitted {
-			totals.Admitted[i] += t.stripes[s].admitted[i].Load()
+			totals.Admitted[i] += s.admitted[i].Load()
 		}
 	}
 }
