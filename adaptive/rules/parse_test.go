@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"os"
@@ -231,13 +232,24 @@ func TestTenThousandGuardsAllocateInProportion(t *testing.T) {
 	}
 }
 
+// BenchmarkApply reloads a file in which one rate has changed, with every guard in use.
 func BenchmarkApply(b *testing.B) {
-	for _, n := range []int{100, 1000, 10_000} {
+	for _, n := range []int{1, 1000, 10_000} {
 		b.Run(fmt.Sprint("guards=", n), func(b *testing.B) {
-			reloader, text := NewReloader(newRuntime(b, adaptive.Config{}), nil), manyGuards(n)
-			for b.Loop() {
-				if err := reloader.Apply("", text); err != nil {
-					b.Fatal(err)
+			rt := newRuntime(b, adaptive.Config{})
+			reloader, text := NewReloader(rt, nil), manyGuards(n)
+			texts := [2][]byte{text, bytes.Replace(text, []byte("rate: 1/s"), []byte("rate: 2/s"), 1)}
+			if err := reloader.Apply("", texts[1]); err != nil {
+				b.Fatal(err)
+			}
+			for i := range n {
+				rt.Inbound(fmt.Sprint("guard-", i))
+			}
+			b.ReportAllocs()
+			for i := 0; b.Loop(); i++ {
+				err := reloader.Apply("", texts[i%2])
+				if rate := rt.Inbound("guard-0").Stats().BaseRate; err != nil || rate != float64(1+i%2) {
+					b.Fatalf("the rate is %v: %v", rate, err)
 				}
 			}
 			b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N)/float64(n), "ns/guard")

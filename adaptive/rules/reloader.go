@@ -34,13 +34,19 @@ func (r *Reloader) Apply(name string, data []byte) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	d := parse(name, data, r.base)
+	if len(d.err.Problems) == 0 {
+		if r.adjust != nil {
+			r.adjust(&d.config)
+		}
+		// Reload would find a missing store too, but log it without its line.
+		if err := d.tryStores(r.base.Stores, func(store string) bool { return r.base.Stores[store] == nil }); err != nil {
+			return err
+		}
+	}
 	config, err := d.result()
 	if err != nil {
 		r.rt.ReloadFailed(err)
 		return err
-	}
-	if r.adjust != nil {
-		r.adjust(&config)
 	}
 	sum := sha256.Sum256(data)
 	err = r.rt.Reload(config, fmt.Sprintf("%x", sum[:6]))

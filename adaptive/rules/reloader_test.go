@@ -154,7 +154,7 @@ func TestUnknownStoreChangesNothing(t *testing.T) {
 	if err == nil || !strings.HasPrefix(err.Error(), "f:4:5: guards.a.quotas[0].store: no store") {
 		t.Errorf("got %v", err)
 	}
-	if len(rt.Config().Guards) != 0 || rt.Stats().Rules.Errors != 1 {
+	if rules := rt.Stats().Rules; len(rt.Config().Guards) != 0 || rules.Errors != 1 || rules.LastError != fmt.Sprint(err) {
 		t.Errorf("in force: %+v, %+v", rt.Config(), rt.Stats().Rules)
 	}
 }

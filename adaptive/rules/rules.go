@@ -9,6 +9,7 @@ import (
 	"strconv"
 
 	"github.com/spillway-go/spillway/adaptive"
+	"github.com/spillway-go/spillway/limiter"
 )
 
 // Version is the format that this package reads and writes.
@@ -45,24 +46,38 @@ func Check(path string, base adaptive.Config) (adaptive.Config, error) {
 		return adaptive.Config{}, err
 	}
 	d := parse(path, data, base)
-	trial, err := adaptive.New(adaptive.Config{Stores: base.Stores, Logger: slog.New(slog.DiscardHandler)})
-	if err != nil {
+	if err := d.tryStores(base.Stores, func(string) bool { return true }); err != nil {
 		return adaptive.Config{}, err
 	}
-	defer trial.Close()
-	// One at a time, so that a mistake elsewhere in the file hides none of these.
+	return d.result()
+}
+
+// tryStores reports the quotas that stores cannot serve, among those whose store
+// is picked. It tries one at a time, so that no other mistake hides these.
+func (d *document) tryStores(stores map[string]limiter.Store, picked func(store string) bool) error {
+	var trial *adaptive.Runtime
 	for name, policy := range d.config.Guards {
 		for i, quota := range policy.Quotas {
-			alone := adaptive.Config{Guards: map[string]adaptive.Policy{name: {Quotas: []adaptive.Quota{quota}}}}
-			if quota.Store == "" || alone.Validate() != nil {
+			if quota.Store == "" || !picked(quota.Store) {
 				continue
+			}
+			alone := adaptive.Config{Guards: map[string]adaptive.Policy{name: {Quotas: []adaptive.Quota{quota}}}}
+			if alone.Validate() != nil {
+				continue
+			}
+			if trial == nil {
+				var err error
+				if trial, err = adaptive.New(adaptive.Config{Stores: stores, Logger: slog.New(slog.DiscardHandler)}); err != nil {
+					return err
+				}
+				defer trial.Close()
 			}
 			for _, fault := range fieldErrors(trial.Reload(alone, "")) {
 				d.blame([]string{"Guards", entry(name), "Quotas", entry(strconv.Itoa(i)), "Store"}, fault.Err)
 			}
 		}
 	}
-	return d.result()
+	return nil
 }
 
 // readFile reads just enough of an oversized file for parse to refuse it.
