@@ -226,16 +226,21 @@ func TestOverridesEnd(t *testing.T) {
 	})
 }
 
+// BenchmarkStatus reads what an open page polls. The page itself is fixed text.
 func BenchmarkStatus(b *testing.B) {
-	for _, n := range []int{10, 1000, 10_000} {
+	for _, n := range []int{1, 1000, 10_000} {
 		b.Run(fmt.Sprint("guards=", n), func(b *testing.B) {
 			h := admin.Handler(manyGuards(b, n), admin.Config{})
 			b.ReportAllocs()
-			var size int
+			var body []byte
 			for b.Loop() {
-				size = send(h, http.MethodGet, "/?format=json", "").Body.Len()
+				body = send(h, http.MethodGet, "/?format=json", "").Body.Bytes()
 			}
-			b.ReportMetric(float64(size), "body-bytes")
+			var s status
+			if err := json.Unmarshal(body, &s); err != nil || s.Totals.Guards != n {
+				b.Fatalf("a status of %d guards: %v", s.Totals.Guards, err)
+			}
+			b.ReportMetric(float64(len(body)), "body-bytes")
 		})
 	}
 }

@@ -274,7 +274,7 @@ func TestSeriesOfADefaultGuard(t *testing.T) {
 }
 
 func BenchmarkScrape(b *testing.B) {
-	for _, n := range []int{10, 1000, 10_000} {
+	for _, n := range []int{1, 1000, 10_000} {
 		b.Run(fmt.Sprint("guards=", n), func(b *testing.B) {
 			c, registry := NewCollector(manyGuards(b, n)), prometheus.NewRegistry()
 			registry.MustRegister(c)
@@ -284,7 +284,11 @@ func BenchmarkScrape(b *testing.B) {
 					b.Fatal(err)
 				}
 			}
-			b.ReportMetric(float64(len(scrape(b, c))), "series")
+			metrics := count(c)
+			if metrics < 2*n {
+				b.Fatalf("only %d metrics", metrics)
+			}
+			b.ReportMetric(float64(metrics), "metrics")
 		})
 	}
 }
