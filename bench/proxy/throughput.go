@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"os/exec"
 	"regexp"
+	"runtime"
 	"slices"
 	"strconv"
 	"sync"
@@ -27,8 +28,11 @@ func serveReference(role, listen, upstream string) error {
 	proxy := httputil.NewSingleHostReverseProxy(target)
 	proxy.Transport = &http.Transport{MaxIdleConnsPerHost: 10_000, DisableCompression: true}
 	proxy.ErrorLog = log.New(io.Discard, "", 0)
-	if role == "pooled" {
+	if role != "bare" {
 		proxy.BufferPool = &buffers{sync.Pool{New: func() any { return new(buffer) }}}
+	}
+	if role == "tuned" {
+		defer runtime.KeepAlive(make([]byte, 16<<20)) // as much as spillway sets aside
 	}
 	return http.ListenAndServe(listen, proxy)
 }
@@ -54,6 +58,7 @@ func (s *settings) compareThroughput(ctx context.Context) error {
 	contenders := []*contender{
 		{name: "bare ReverseProxy", command: []string{s.reference, "-role", "bare"}},
 		{name: "ReverseProxy with a buffer pool", command: []string{s.reference, "-role", "pooled"}},
+		{name: "ReverseProxy with a buffer pool and spare heap", command: []string{s.reference, "-role", "tuned"}},
 		{name: "spillway proxy", command: []string{s.spillway, "proxy"}},
 	}
 	for round := range s.rounds {

@@ -3,8 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
-	"io"
 	"log"
 	"net"
 	"net/http"
@@ -57,7 +55,7 @@ func (f *forwarder) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if r.ContentLength != 0 {
 		body := &upload{ReadCloser: r.Body, client: http.NewResponseController(w), patience: f.clientTimeout}
 		defer body.end()
-		r = r.WithContext(r.Context()) // a copy: the server looks at the original's body
+		r = r.WithContext(context.WithValue(r.Context(), uploadKey{}, body)) // a copy: the server looks at the original's body
 		r.Body = body
 	}
 	w.Header()["Content-Type"] = nil // or the server would guess one where the upstream gave none
@@ -92,7 +90,13 @@ func (f *forwarder) rewrite(r *httputil.ProxyRequest) {
 func (f *forwarder) RoundTrip(r *http.Request) (*http.Response, error) {
 	if timeout := f.guard.Timeout(); timeout > 0 {
 		ctx, cancel := context.WithCancelCause(r.Context()) // it ends with the request
-		defer time.AfterFunc(timeout, func() { cancel(context.DeadlineExceeded) }).Stop()
+		defer time.AfterFunc(timeout, func() {
+			// A client that is still sending says nothing of the upstream.
+			if body, ok := ctx.Value(uploadKey{}).(*upload); ok && body.interrupt() {
+				cancel(errUpload)
+			}
+			cancel(context.DeadlineExceeded) // the first cause counts
+		}).Stop()
 		r = r.WithContext(ctx)
 	}
 	return f.transport.RoundTrip(r)
@@ -113,39 +117,6 @@ func (f *forwarder) fail(w http.ResponseWriter, r *http.Request, err error) {
 		f.trouble.note("no response from the upstream", err)
 	}
 	w.WriteHeader(status)
-}
-
-var errUpload = errors.New("reading the request's body")
-
-// upload is a request's body. Its client may be slow, but may not stall.
-type upload struct {
-	io.ReadCloser
-	client   *http.ResponseController
-	patience time.Duration
-
-	mu    sync.Mutex
-	ended bool // the connection's deadline is then the server's again
-}
-
-func (u *upload) Read(p []byte) (int, error) {
-	u.mu.Lock()
-	if !u.ended {
-		_ = u.client.SetReadDeadline(time.Now().Add(u.patience)) // the read reports a closed connection
-	}
-	u.mu.Unlock()
-	n, err := u.ReadCloser.Read(p)
-	if err != nil {
-		if u.end(); !errors.Is(err, io.EOF) {
-			err = fmt.Errorf("%w: %w", errUpload, err)
-		}
-	}
-	return n, err
-}
-
-func (u *upload) end() {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	u.ended = true
 }
 
 // buffers spares each response a buffer of its own.

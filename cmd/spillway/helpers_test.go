@@ -24,14 +24,14 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-func must(t *testing.T, err error) {
+func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
 	}
 }
 
-func eventually(t *testing.T, what string, holds func() bool) {
+func eventually(t testing.TB, what string, holds func() bool) {
 	t.Helper()
 	for deadline := time.Now().Add(30 * time.Second); !holds(); time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {
@@ -45,7 +45,7 @@ func static(settings string) string {
 	return "version: 1\nguards:\n  proxy: {static: true, " + settings + "}\n"
 }
 
-func ruleFile(t *testing.T, text string) string {
+func ruleFile(t testing.TB, text string) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "rules.yaml")
 	must(t, os.WriteFile(path, []byte(text), 0o600))
@@ -86,7 +86,7 @@ type running struct {
 	exited                  chan struct{}
 }
 
-func start(t *testing.T, upstream http.HandlerFunc, rules string, flags ...string) *running {
+func start(t testing.TB, upstream http.HandlerFunc, rules string, flags ...string) *running {
 	t.Helper()
 	ctx, cancel := context.WithCancel(context.Background())
 	p := &running{upstream: httptest.NewServer(upstream), rules: ruleFile(t, rules), signal: cancel, exited: make(chan struct{})}

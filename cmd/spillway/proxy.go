@@ -8,6 +8,7 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
+	"runtime"
 	"strings"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -28,6 +29,7 @@ func proxy(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 	if err != nil {
 		return err
 	}
+	defer runtime.KeepAlive(heapFloor())
 	logger := slog.New(slog.NewTextHandler(stderr, nil))
 	clients, err := connect(o.redis, o.etcd)
 	if err != nil {

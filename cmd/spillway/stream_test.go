@@ -104,6 +104,20 @@ func TestStalledClientGivesUpItsSlot(t *testing.T) {
 	wantStatus(t, get(p.url), http.StatusOK)
 }
 
+func TestSlowUploadIsNoFaultOfTheUpstreams(t *testing.T) {
+	t.Parallel()
+	p := start(t, streams, static("timeout: 200ms, breaker: {streak: 1}"))
+	slow := p.dial(t, "POST / HTTP/1.1", "Content-Length: 1000")
+	go func() {
+		for err := error(nil); err == nil; time.Sleep(100 * time.Millisecond) {
+			_, err = fmt.Fprint(slow, "x")
+		}
+	}()
+	slow.await(t, "HTTP/1.1 4")
+	p.awaitMetric(t, `in_flight\{.*\} 0`)
+	p.awaitMetric(t, `outcomes_total\{.*"overload"\} 0`)
+}
+
 func TestShutdownLetsRequestsAndSocketsFinish(t *testing.T) {
 	arrived, finish := make(chan struct{}), make(chan struct{})
 	p := start(t, func(w http.ResponseWriter, r *http.Request) {
