@@ -39,8 +39,9 @@ type ticket struct {
 // company and a crowd shares the cost.
 //
 // Callers never touch the socket, because go-redis ignores their contexts
-// there by default. When a batch times out its sender is left behind to end
-// when the client gives up, and the next op starts another.
+// there by default. That costs a lone caller two goroutine switches for each
+// round trip. When a batch times out its sender is left behind to end when
+// the client gives up, and the next op starts another.
 type batcher struct {
 	ctx      context.Context
 	remote   *remote

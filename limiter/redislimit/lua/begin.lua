@@ -1,10 +1,11 @@
 -- A limit's script is this file, one algorithm and end.lua.
 -- ARGV: count, period in microseconds, burst, then two numbers for each key.
+-- Text becomes a number by "+ 0", since tonumber would parse it twice.
 local call, format, match = redis.call, string.format, string.match
 local floor, ceil, min, max = math.floor, math.ceil, math.min, math.max
-local count, period, burst = tonumber(ARGV[1]), tonumber(ARGV[2]), tonumber(ARGV[3])
+local count, period, burst = ARGV[1] + 0, ARGV[2] + 0, ARGV[3] + 0
 local time = call('TIME')
-local clock = tonumber(time[1]) * 1000000 + tonumber(time[2])
+local clock = time[1] * 1000000 + time[2]
 
 -- About a century, in microseconds. Longer spans would not be exact.
 local forever = 2 ^ 51

@@ -13,7 +13,7 @@ local function read(key)
   local state = call('GET', key)
   if not state then return clock, 0, 0 end
   local at, spent, full = match(state, '(%S+) (%S+) (%S+)')
-  at, spent, full = tonumber(at), tonumber(spent), tonumber(full)
+  at, spent, full = at + 0, spent + 0, full + 0
   local elapsed = max(0, clock - at)
   if elapsed >= full then return at + elapsed, 0, 0 end
   local earned = max(elapsed * count / period, spent * elapsed / full)

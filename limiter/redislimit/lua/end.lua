@@ -1,8 +1,8 @@
 
 -- A negative cost is a refund, and its second number is the stamp.
-local reply = {}
+local reply = {0, 0, 0, 0, 0} -- sized for one key, as growing a table is slow
 for i = 1, #KEYS do
-  local cost, second = tonumber(ARGV[2 * i + 2]), tonumber(ARGV[2 * i + 3])
+  local cost, second = ARGV[2 * i + 2] + 0, ARGV[2 * i + 3] + 0
   local granted, left, wait, reset, stamp = 0, 0, 0, 0, 0
   if cost < 0 then
     refund(KEYS[i], -cost, second)

@@ -8,9 +8,9 @@ local function read(key)
   local state = call('GET', key)
   if state then
     local at, stored = match(state, '(%S+) (%S+)')
-    at = tonumber(at)
+    at = at + 0
     now = max(clock, at)
-    if at >= now - now % period then spent = tonumber(stored) end
+    if at >= now - now % period then spent = stored + 0 end
   end
   return now, spent, period - now % period
 end

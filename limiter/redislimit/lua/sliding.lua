@@ -12,7 +12,7 @@ local function entry(key, index)
   local text = call('LINDEX', key, index)
   if not text then return nil end
   local at, permits, total = match(text, '(%S+) (%S+) (%S+)')
-  return tonumber(at), tonumber(permits), tonumber(total)
+  return at + 0, permits + 0, total + 0
 end
 
 local function encode(at, permits, total)
