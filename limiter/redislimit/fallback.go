@@ -14,6 +14,14 @@ import (
 // charging Redis after an outage.
 const maxNotes = 10_000
 
+const (
+	// minResize is the least relative change of share that is worth a visit to
+	// every key.
+	minResize = 0.02
+	// roundable is the count from which rounding changes a rate by at most 1%.
+	roundable = 50
+)
+
 // fallback is the node's fair share of the limit, in its own memory.
 //
 // It mirrors what Redis reports, so that an outage does not begin with a fresh
@@ -43,16 +51,15 @@ func newFallback(c *share.Config, fraction float64) (*fallback, error) {
 	return f, f.resize(fraction)
 }
 
-// resize sets the share. It ignores small changes, as each visits every key.
-// Only one goroutine may call it at a time.
+// resize sets the share. Only one goroutine may call it at a time.
 func (f *fallback) resize(fraction float64) error {
-	if _, stateless := f.config.Obvious(1); stateless || math.Abs(fraction-f.share) <= 0.02*f.share {
+	if _, stateless := f.config.Obvious(1); stateless || math.Abs(fraction-f.share) <= minResize*f.share {
 		return nil
 	}
 	// Rounding a small count would change the rate, so the period makes up for it.
 	exact := fraction * float64(f.config.Rate.Count)
 	rate := limiter.Rate{Count: max(1, int(math.Round(exact))), Per: f.config.Rate.Per}
-	if exact < 50 {
+	if exact < roundable {
 		rate.Per = max(1, f.config.TimeFor(float64(rate.Count)/fraction))
 	}
 	if err := f.local.SetRate(rate); err != nil {

@@ -9,8 +9,8 @@ import (
 )
 
 const (
-	tickEvery   = 250 * time.Millisecond
-	reportEvery = time.Second
+	tickEvery   = 250 * time.Millisecond // demand is measured, or a failed Redis retried
+	reportEvery = time.Second            // while demand is steady; see nodeTTL
 	// reserve is the part of the limit that an outage divides equally whatever
 	// the traffic was, since the traffic may move and shares then cannot.
 	reserve = 0.1
