@@ -2,9 +2,12 @@ package limiter
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
+	"runtime"
 	"strconv"
+	"sync"
 	"testing"
 	"time"
 )
@@ -96,6 +99,29 @@ func BenchmarkKeyedWait(b *testing.B) {
 	ctx, cancel := context.WithTimeout(b.Context(), time.Hour)
 	defer cancel()
 	benchKeyedVerb(b, func(k *Keyed, key string) bool { return k.Wait(ctx, key) == nil })
+}
+
+// BenchmarkWaitBehindQueue is refused for a deadline that the waiters ahead put
+// out of reach.
+func BenchmarkWaitBehindQueue(b *testing.B) {
+	benchAlgorithms(b, func(b *testing.B, a Algorithm) {
+		benchSizes(b, "waiters", func(b *testing.B, waiters int) {
+			l := built(form{Algorithm: a}.try(Rate{1, time.Hour}, 2*waiters))
+			admitted(l, 2*waiters)
+			var callers sync.WaitGroup
+			b.Cleanup(callers.Wait)
+			for range waiters {
+				ctx := b.Context()
+				callers.Go(func() { _ = l.Wait(ctx) })
+			}
+			for l.Take(1).RetryAfter < time.Duration(waiters)*time.Hour {
+				runtime.Gosched()
+			}
+			ctx, cancel := context.WithTimeout(b.Context(), time.Hour)
+			defer cancel()
+			benchCalls(b, false, false, 1, func(int) bool { return !errors.Is(l.Wait(ctx), errWaitDeadline) })
+		})
+	})
 }
 
 // benchSetRate changes a limiter that has spent one event back and forth.

@@ -178,6 +178,10 @@ func BenchmarkKeyedFlood(b *testing.B) {
 			for b.Loop() {
 				call()
 			}
+			stats := k.Stats()
+			if did := map[string]uint64{"evicting": stats.Evicted, "refusing": stats.Refused}[name]; did != uint64(b.N) {
+				b.Errorf("%d new keys, but %+v", b.N, stats)
+			}
 		})
 	}
 }

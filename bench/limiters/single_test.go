@@ -112,7 +112,7 @@ func benchVerb(b *testing.B, pick func(verbs) func() bool, outcomes ...outcome) 
 			}
 			v.allow() // spends the refusing rate's only event
 			check := func(b *testing.B, wrong int) {
-				if wrong > 0 && !s.paced {
+				if few := 100 + b.N/4; wrong > few || wrong > 0 && (!s.paced || !o.admit) {
 					b.Errorf("%d calls were not %s", wrong, o.name)
 				}
 			}

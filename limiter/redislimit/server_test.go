@@ -26,7 +26,7 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 // patient keeps a busy machine from being mistaken for an outage.
 var patient = Options{Timeout: 20 * time.Second}
 
-func open(t *testing.T, client redis.UniversalClient, c Config) *Limiter {
+func open(t testing.TB, client redis.UniversalClient, c Config) *Limiter {
 	t.Helper()
 	l, err := New(client, c)
 	if err != nil {
@@ -45,7 +45,7 @@ func silent(t *testing.T, client redis.UniversalClient, c limiter.SharedConfig) 
 	return newRemote(client, &config)
 }
 
-func eventually(t *testing.T, what string, done func() bool) {
+func eventually(t testing.TB, what string, done func() bool) {
 	t.Helper()
 	for deadline := time.Now().Add(30 * time.Second); !done(); time.Sleep(5 * time.Millisecond) {
 		if time.Now().After(deadline) {
