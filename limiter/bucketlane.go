@@ -130,7 +130,7 @@ func (f *fastLane) noteDebt(debt uint64) {
 //
 //go:noinline
 func standBack() {
-	for range 2048 {
+	for range 2048 { // a turn takes about a cycle, so this is the time of a dozen calls or more
 	}
 }
 

@@ -47,6 +47,34 @@ func ExampleSlidingWindow() {
 	// true
 }
 
+func ExampleFixedWindow() {
+	l, err := limiter.NewFixedWindow(limiter.Rate{Count: 100, Per: 24 * time.Hour})
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(l.Take(100).Allowed, l.Allow())
+	if err := l.SetRate(limiter.Rate{Count: 150, Per: 24 * time.Hour}); err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(l.Take(0).Remaining) // what was spent stays spent
+	// Output:
+	// true false
+	// 50
+}
+
+func ExampleSlidingLog() {
+	l, err := limiter.NewSlidingLog(limiter.Rate{Count: 5, Per: time.Hour})
+	if err != nil {
+		log.Fatal(err)
+	}
+	l.Take(5)
+	fmt.Println(l.Take(1).RetryAfter.Round(time.Hour))
+	fmt.Println(l.Take(6).Never) // no wait would help
+	// Output:
+	// 1h0m0s
+	// true
+}
+
 func ExampleKeyed() {
 	users, err := limiter.NewKeyed(limiter.KeyedConfig{Rate: limiter.Rate{Count: 1, Per: time.Hour}})
 	if err != nil {
