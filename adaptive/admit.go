@@ -67,10 +67,10 @@ func (g *Guard) acquire(ctx context.Context, p *Permit) error {
 func (g *Guard) AcquireFor(ctx context.Context, req Request) (p Permit, v Verdict, err error) {
 	c := call{plan: g.plan.Load()}
 	v.Priority = degrade.PriorityFrom(ctx)
-	if len(c.plan.routes)+len(c.plan.quotas) > 0 {
+	if c.plan.routes != nil || len(c.plan.quotas) > 0 {
 		raw := req.Path
 		req.Path = cleanPath(raw)
-		if r := findRoute(c.plan.routes, req.Method, req.Path); r != nil {
+		if r := c.plan.routes.find(req.Method, req.Path); r != nil {
 			if v.Exempt = r.Exempt && r.pattern.plainly(raw, req.Path); v.Exempt {
 				return p, v, nil
 			}
@@ -133,6 +133,10 @@ func (g *Guard) check(ctx context.Context, c *call, req *Request) *Rejection {
 		return &g.rejections.plain[ReasonLevel]
 	}
 	if b := c.plan.breaker; b != nil {
+		// Asking for the wait first spares a refusal one reading of the clock.
+		if wait := b.RetryAfter(); wait > 0 {
+			return g.rejections.breaker.get(g, ReasonBreaker, "", wait)
+		}
 		var err error
 		if c.ticket, err = b.Allow(); err != nil {
 			return g.rejections.breaker.get(g, ReasonBreaker, "", b.RetryAfter())

@@ -139,7 +139,11 @@ func BenchmarkAcquireFor(b *testing.B) {
 			for _, name := range numbers(n) {
 				p.Routes = append(p.Routes, Route{Match: "GET /api/" + name + "/{id}"})
 			}
-			run(b, p, admitted, Request{Method: "GET", Path: fmt.Sprintf("/api/%d/7", n-1)})
+			p.Routes[n-1].Priority = degrade.High
+			req := Request{Method: "GET", Path: fmt.Sprintf("/api/%d/7", n-1)}
+			v, _ := once(bg, unstarted(b, only(p)).Outbound("g"), req)
+			equal(b, "the last route's priority", v.Priority, degrade.High)
+			run(b, p, admitted, req)
 		})
 	}
 	for _, c := range []struct {

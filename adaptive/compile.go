@@ -15,7 +15,7 @@ import (
 // rules is a compiled [Policy]. All guards of one name share it, quotas included.
 type rules struct {
 	Policy
-	routes       []route
+	routes       *routeTree
 	quotas       []*quota
 	tenant, tier keySpec
 }
@@ -91,10 +91,11 @@ func (r *rules) quota(name string) *quota {
 func (c *compiler) quota(guard string, config Quota, old *quota) (*quota, error) {
 	q := &quota{name: config.Name, dryRun: config.DryRun, counts: old.counts, all: map[string]*allowance{}}
 	q.key, _ = config.parseKey()
-	for _, text := range config.Routes {
-		p, _ := parsePattern(text)
-		q.routes = append(q.routes, p)
+	routes := make([]Route, len(config.Routes))
+	for i, match := range config.Routes {
+		routes[i].Match = match
 	}
+	q.routes = compileRoutes(routes)
 	var failure error
 	// Stores keep the name that is built here: it must not change.
 	build := func(variant string, rate limiter.Rate) *allowance {

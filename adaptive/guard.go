@@ -113,7 +113,7 @@ func (g *Guard) Timeout() time.Duration { return max(g.plan.Load().Timeout, 0) }
 // adapters, which may otherwise leave out of a [Request] what is dear to find.
 func (g *Guard) Inspects() bool {
 	p := g.plan.Load()
-	return len(p.routes)+len(p.quotas)+len(p.tenant) > 0
+	return p.routes != nil || len(p.quotas)+len(p.tenant) > 0
 }
 
 // For returns a guard for one host, route or shard under g, so that its trouble

@@ -2,7 +2,6 @@ package adaptive
 
 import (
 	"context"
-	"slices"
 	"sync/atomic"
 
 	"github.com/spillway-go/spillway/limiter"
@@ -13,7 +12,7 @@ type quota struct {
 	name      string
 	dryRun    bool
 	key       keySpec
-	routes    []pattern
+	routes    *routeTree // nil for all calls
 	standard  *allowance
 	tiers     map[string]*allowance
 	overrides map[string]*allowance // by encoded first part
@@ -57,9 +56,7 @@ func (a *allowance) refund(key []byte, d limiter.Decision) {
 }
 
 func (q *quota) applies(req *Request) bool {
-	return len(q.routes) == 0 || slices.ContainsFunc(q.routes, func(p pattern) bool {
-		return p.matches(req.Method, req.Path)
-	})
+	return q.routes == nil || q.routes.find(req.Method, req.Path) != nil
 }
 
 func (q *quota) allowanceFor(firstPart []byte, tier string) *allowance {

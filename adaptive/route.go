@@ -64,22 +64,6 @@ func cleanPath(raw string) string {
 	return path.Clean(raw)
 }
 
-// matches takes a path from cleanPath.
-func (p *pattern) matches(method, path string) bool {
-	if path == "" || p.method != "" && p.method != method && (p.method != "GET" || method != "HEAD") {
-		return false
-	}
-	rest := strings.TrimPrefix(path, "/")
-	for _, want := range p.segments {
-		var segment string
-		segment, rest, _ = strings.Cut(rest, "/")
-		if segment == "" || want != "" && want != segment {
-			return false
-		}
-	}
-	return p.subtree || rest == ""
-}
-
 // plainly reports whether a path that matches once cleaned does so as it was
 // sent. A router may send "/a/../healthz" or "/healthz/" to another handler,
 // which must not share the exemption of "/healthz".
@@ -87,25 +71,19 @@ func (p *pattern) plainly(raw, clean string) bool {
 	return raw == clean || (p.subtree || p.slashed) && strings.TrimSuffix(raw, "/") == clean
 }
 
-// compare orders the more specific pattern first: by the leftmost segment in
-// which one is literal and the other is not, then by length, then by method.
-func (p *pattern) compare(q *pattern) int {
-	return cmp.Or(
-		slices.CompareFunc(q.segments, p.segments, func(a, b string) int { return cmp.Compare(min(len(a), 1), min(len(b), 1)) }),
-		compareBool(p.subtree, q.subtree),
-		compareBool(p.method == "", q.method == ""),
-		compareBool(p.method == "GET", q.method == "GET"),
-	)
-}
-
-func compareBool(a, b bool) int {
-	switch {
-	case a == b:
-		return 0
-	case a:
-		return 1
+// rank orders patterns with the same segments, the more specific first: an exact
+// path before a subtree, and then by how few methods match.
+func (p *pattern) rank() (rank int) {
+	switch p.method {
+	case "":
+		rank = 2
+	case "GET": // which stands for HEAD too
+		rank = 1
 	}
-	return -1
+	if p.subtree {
+		rank += 3
+	}
+	return rank
 }
 
 type route struct {
@@ -113,21 +91,69 @@ type route struct {
 	pattern pattern
 }
 
-// compileRoutes takes validated routes and sorts them for findRoute.
-func compileRoutes(configs []Route) []route {
-	routes := make([]route, len(configs))
-	for i, config := range configs {
-		routes[i].Route = config
-		routes[i].pattern, _ = parsePattern(config.Match)
-	}
-	slices.SortStableFunc(routes, func(a, b route) int { return a.pattern.compare(&b.pattern) })
-	return routes
+// routeTree holds routes by the segments of their paths, so that finding one
+// costs the same however many there are. A nil tree has none.
+type routeTree struct {
+	literal  map[string]*routeTree
+	wildcard *routeTree
+	routes   []route // that end here, by rank
 }
 
-func findRoute(routes []route, method, path string) *route {
-	for i := range routes {
-		if routes[i].pattern.matches(method, path) {
-			return &routes[i]
+// compileRoutes takes validated routes.
+func compileRoutes(configs []Route) *routeTree {
+	if len(configs) == 0 {
+		return nil
+	}
+	root := new(routeTree)
+	for _, config := range configs {
+		p, _ := parsePattern(config.Match)
+		t := root
+		for _, segment := range p.segments {
+			t = t.grow(segment)
+		}
+		i, _ := slices.BinarySearchFunc(t.routes, p.rank(), func(r route, rank int) int { return r.pattern.rank() - rank })
+		t.routes = slices.Insert(t.routes, i, route{config, p})
+	}
+	return root
+}
+
+func (t *routeTree) grow(segment string) *routeTree {
+	if segment == "" {
+		t.wildcard = cmp.Or(t.wildcard, new(routeTree))
+		return t.wildcard
+	}
+	if t.literal == nil {
+		t.literal = map[string]*routeTree{}
+	}
+	t.literal[segment] = cmp.Or(t.literal[segment], new(routeTree))
+	return t.literal[segment]
+}
+
+// find returns the most specific route for a path from cleanPath, or nil: that
+// with the leftmost literal segment, then the longest, then the first by rank.
+func (t *routeTree) find(method, path string) *route {
+	if path == "" {
+		return nil
+	}
+	return t.findBelow(method, strings.TrimPrefix(path, "/"))
+}
+
+func (t *routeTree) findBelow(method, rest string) *route {
+	if t == nil {
+		return nil
+	}
+	if segment, below, _ := strings.Cut(rest, "/"); segment != "" {
+		if r := t.literal[segment].findBelow(method, below); r != nil {
+			return r
+		}
+		if r := t.wildcard.findBelow(method, below); r != nil {
+			return r
+		}
+	}
+	for i := range t.routes {
+		p := &t.routes[i].pattern
+		if (p.subtree || rest == "") && (p.method == "" || p.method == method || p.method == "GET" && method == "HEAD") {
+			return &t.routes[i]
 		}
 	}
 	return nil

@@ -2,8 +2,11 @@ package adaptive
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
+
+	"pgregory.net/rapid"
 
 	"github.com/spillway-go/spillway/degrade"
 )
@@ -39,10 +42,44 @@ func TestMostSpecificRouteCounts(t *testing.T) {
 			"GET /a b":               "/a%20b",
 		} {
 			method, path, _ := strings.Cut(call, " ")
-			equal(t, call, findRoute(routes, method, cleanPath(path)).Match, want)
+			equal(t, call, routes.find(method, cleanPath(path)).Match, want)
 		}
-		equal(t, "a call without a path", findRoute(routes, "GET", ""), nil)
+		equal(t, "a call without a path", routes.find("GET", ""), nil)
 	}
+}
+
+// The model scores each pattern that matches, one character to a criterion.
+func TestRouteTreeAgreesWithTryingEveryPattern(t *testing.T) {
+	segments := func(choices ...string) *rapid.Generator[[]string] {
+		return rapid.SliceOfN(rapid.SampledFrom(choices), 0, 3)
+	}
+	rapid.Check(t, func(t *rapid.T) {
+		method, path := rapid.SampledFrom([]string{"GET", "HEAD", "PUT"}).Draw(t, "method"), segments("a", "b").Draw(t, "path")
+		var routes []Route
+		var want, best string
+		for range rapid.IntRange(0, 20).Draw(t, "routes") {
+			m, parts := rapid.SampledFrom([]string{"", "GET", "HEAD"}).Draw(t, "m"), segments("a", "b", "{x}").Draw(t, "parts")
+			end := rapid.SampledFrom([]string{"", "{$}"}).Draw(t, "end")
+			match := m + " /" + strings.Join(append(slices.Clone(parts), end), "/")
+			routes = append(routes, Route{Match: match})
+			ok := (m == "" || m == method || m == "GET" && method == "HEAD") && (len(parts) == len(path) || end == "" && len(parts) < len(path))
+			var score string
+			for i, part := range parts {
+				ok = ok && (part == "{x}" || part == path[i])
+				score += map[bool]string{true: "1", false: "2"}[part == "{x}"]
+			}
+			if score += "0" + strconv.Itoa(len(end)) + strconv.Itoa(len(m)); ok && score > best {
+				want, best = match, score
+			}
+		}
+		var got string
+		if r := compileRoutes(routes).find(method, "/"+strings.Join(path, "/")); r != nil {
+			got = r.Match
+		}
+		if got != want {
+			t.Fatalf("got %q, want %q", got, want)
+		}
+	})
 }
 
 func TestExemptRouteIsServedAndNotSampled(t *testing.T) {

@@ -17,9 +17,8 @@ import (
 const (
 	maxNameBytes = 256
 	maxAttempts  = 10
-	// Routes and quotas are tried one by one for each call.
-	maxRoutes = 1000
-	maxQuotas = 100
+	maxRoutes    = 1000
+	maxQuotas    = 100 // they are tried one by one for each call
 )
 
 // FieldError is a setting that makes no sense. [Config.Validate] joins one for
