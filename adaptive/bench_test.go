@@ -157,8 +157,7 @@ func BenchmarkAcquireFor(b *testing.B) {
 		sizes(b, c.name+"/keys", func(b *testing.B, n int) {
 			g, users := started(b, only(Policy{Quotas: []Quota{c.quota}})).Inbound("g"), numbers(n)
 			for _, user := range users {
-				for passes(g, 1, Request{User: user}) == 0 { // the first call of each gets in, unless shed
-				}
+				passes(g, 1, Request{User: user})
 			}
 			measure(b, c.want, func(i int) error { _, err := once(bg, g, Request{User: users[i%n]}); return err })
 		})

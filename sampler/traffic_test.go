@@ -56,6 +56,9 @@ func TestTrafficCountsExactlyUnderRaces(t *testing.T) {
 			var totals Totals
 			for i := range calls {
 				traffic.End(traffic.Begin(w%Classes), Outcome(i%Outcomes), time.Millisecond)
+				if w == 0 && i == calls/2 {
+					traffic.counts.Spread()
+				}
 				if i%100 != 0 {
 					continue
 				}
@@ -127,5 +130,28 @@ func TestWindowSummarisesAndForgets(t *testing.T) {
 	}
 	if advance(2*time.Second, 0, 0, 0); s != (Summary{}) {
 		t.Errorf("got %+v after two idle seconds", s)
+	}
+}
+
+// BenchmarkTraffic begins and ends a call, on every core that -cpu allows.
+func BenchmarkTraffic(b *testing.B) {
+	for _, c := range []struct {
+		name      string
+		perSecond float64
+	}{{"calm", 0}, {"very-busy", 100 * VeryBusy}} {
+		b.Run(c.name, func(b *testing.B) {
+			traffic := NewTraffic()
+			traffic.Expect(c.perSecond)
+			b.ReportAllocs()
+			b.RunParallel(func(pb *testing.PB) {
+				for pb.Next() {
+					traffic.End(traffic.Begin(0), Success, time.Millisecond)
+				}
+			})
+			var totals Totals
+			if traffic.Read(&totals); totals.Ended[Success] != uint64(b.N) {
+				b.Errorf("counted %d of %d", totals.Ended[Success], b.N)
+			}
+		})
 	}
 }

@@ -42,14 +42,20 @@ func BenchmarkInboundAdmitted(b *testing.B) {
 	})
 }
 
-// BenchmarkInboundRefused holds Spillway at its threshold, and each peer at its
-// concurrency limit: the refusal that each gives without waiting.
+// BenchmarkInboundRefused holds each at its concurrency limit, for the refusal
+// that it gives without waiting, and Spillway also at its threshold.
 func BenchmarkInboundRefused(b *testing.B) {
 	measure(b, "spillway", refused, func(b *testing.B) func() bool {
 		policy := adaptive.Policy{Rate: limiter.Rate{Count: 1, Per: time.Hour}}
 		call := callSpillway(newRuntime(b, adaptive.Config{Guards: map[string]adaptive.Policy{"api": policy}}).Inbound("api"))
 		fill(b, call)
 		return call
+	})
+	measure(b, "spillway-concurrency", refused, func(b *testing.B) func() bool {
+		policy := adaptive.Policy{MaxConcurrency: 1, MaxWait: adaptive.Off}
+		g := newRuntime(b, adaptive.Config{Guards: map[string]adaptive.Policy{"api": policy}}).Inbound("api")
+		fill(b, func() bool { _, err := g.Acquire(context.Background()); return err == nil })
+		return callSpillway(g)
 	})
 	measure(b, "failsafe", refused, func(b *testing.B) func() bool {
 		l := adaptivelimiter.NewWithDefaults[struct{}]()

@@ -1,6 +1,7 @@
 package calls
 
 import (
+	"log/slog"
 	"math"
 	"os"
 	"sync/atomic"
@@ -70,6 +71,7 @@ func checkRefusals(b *testing.B, refusals int64, want float64) {
 }
 
 func newRuntime(b *testing.B, c adaptive.Config) *adaptive.Runtime {
+	c.Logger = slog.New(slog.DiscardHandler) // its lines would break up the results
 	rt, err := adaptive.New(c)
 	if err != nil {
 		b.Fatal(err)

@@ -51,3 +51,20 @@ func ExampleBacklog() {
 		fmt.Fprintln(w, "hello")
 	})
 }
+
+func ExampleTraffic() {
+	traffic := sampler.NewTraffic()
+	for _, outcome := range []sampler.Outcome{sampler.Success, sampler.Success, sampler.Overload} {
+		call := traffic.Begin(0)
+		traffic.End(call, outcome, 20*time.Millisecond)
+	}
+	traffic.Begin(0)
+
+	var totals sampler.Totals
+	traffic.Read(&totals)
+	fmt.Println(totals.Ended[sampler.Success], "succeeded,", totals.InFlight(), "in flight")
+	fmt.Println("median about", totals.Latency.Quantile(0.5).Round(10*time.Millisecond))
+	// Output:
+	// 2 succeeded, 1 in flight
+	// median about 20ms
+}
