@@ -15,6 +15,7 @@ import (
 
 	"github.com/spillway-go/spillway/breaker"
 	"github.com/spillway-go/spillway/degrade"
+	"github.com/spillway-go/spillway/internal/window"
 )
 
 func panics(f func()) (did bool) {
@@ -157,6 +158,22 @@ func TestEveryCallIsCountedOnceAndEverySlotComesBack(t *testing.T) {
 			equal(t, "in flight or queued", s.InFlight+s.Queued+g.slots.Stats().InFlight, 0)
 		})
 	}
+}
+
+func TestEachWindowOfTheThresholdIsSparedWhatTheOtherRefuses(t *testing.T) {
+	g := unstarted(t, only(Policy{Rate: perHour(3)})).Outbound("g")
+	base, throttle := g.plan.Load().base, window.New(1, time.Hour)
+	g.live.throttle = throttle
+	g.live.throttled.Store(true)
+	equal(t, "admitted", passes(g, 5, Request{}), 1)
+	equal(t, "left of the base rate", base.Remaining(0), 2)
+	equal(t, "wait while it has room", refusedFor(t, acquireAndEnd(g), ReasonThreshold).RetryAfter, shedRetryAfter)
+
+	throttle.SetRate(0, 10, time.Hour)
+	equal(t, "admitted", passes(g, 5, Request{}), 2)
+	equal(t, "left of the throttle", throttle.Remaining(0), 7)
+	throttle.SetRate(0, 1, time.Hour)
+	between(t, "wait when both are full", refusedFor(t, acquireAndEnd(g), ReasonThreshold).RetryAfter, 50*time.Minute, 70*time.Minute)
 }
 
 func TestRetryAfterIsRoundedUpByAtMostAnEighth(t *testing.T) {

@@ -40,12 +40,6 @@ func measure(b *testing.B, want float64, call func(i int) error) {
 	between(b, "share refused", float64(refusals.Load())/float64(b.N), want-0.01, want+0.01)
 }
 
-func acquireAndEnd(g *Guard) error {
-	p, err := g.Acquire(bg)
-	p.Done(nil)
-	return err
-}
-
 // sizes runs a benchmark for 1 and for 10,000 of something.
 func sizes(b *testing.B, what string, bench func(b *testing.B, n int)) {
 	for _, n := range []int{1, 10_000} {

@@ -130,6 +130,12 @@ func hold(t testing.TB, g *Guard) *Permit {
 	return &p
 }
 
+func acquireAndEnd(g *Guard) error {
+	p, err := g.Acquire(bg)
+	p.Done(nil)
+	return err
+}
+
 // once makes one call that succeeds at once if it is admitted.
 func once(ctx context.Context, g *Guard, req Request) (Verdict, error) {
 	p, v, err := g.AcquireFor(ctx, req)
