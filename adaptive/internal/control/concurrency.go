@@ -19,9 +19,9 @@ const (
 const (
 	// headroom above the knee keeps the bottleneck busy between calls, at the
 	// price of that much more latency.
-	headroom = 1.2
-	// stride is the step of a search. From the cruising limit it lands at 80%
-	// of the knee, which tells a fall in throughput from noise and costs little.
+	headroom = 1.15
+	// stride is the step of a search. From the cruising limit it lands at three
+	// quarters of the knee, which tells a fall in throughput from noise and costs little.
 	stride = 1.5
 	// longStride follows a step that showed the knee to be far.
 	longStride = 2.0
@@ -30,6 +30,9 @@ const (
 	// both in logarithms: 1 below the knee, 0 or less above it.
 	rewarded   = 0.7
 	unrewarded = 0.2
+
+	// rateMemory, in seconds, smooths arrivals and throughput over ten ticks.
+	rateMemory = 0.2
 )
 
 // point is a measured concurrency and the throughput that it gave.
@@ -57,7 +60,7 @@ type concurrency struct {
 	limit  int
 	reason Reason
 
-	onset onset
+	watch watch
 	trial trial
 	stage stage
 	wait  waiting
@@ -80,8 +83,8 @@ type concurrency struct {
 }
 
 func (c *concurrency) step(t Targets, s Sample, now tally) {
-	c.arrivals.add(now.arrived, now.seconds, 0.2)
-	c.finished.add(now.done(), now.seconds, 0.2)
+	c.arrivals.add(now.arrived, now.seconds, rateMemory)
+	c.finished.add(now.done(), now.seconds, rateMemory)
 	if c.phase != open && s.BreakerOpen {
 		c.lift(CauseBreaker)
 	} else if c.phase != open && t.DryRun != (c.phase == shadowing) {
@@ -89,7 +92,7 @@ func (c *concurrency) step(t Targets, s Sample, now tally) {
 	}
 	switch c.phase {
 	case open:
-		c.watch(t, s, &now)
+		c.begin(t, s, &now)
 	case shadowing:
 		c.shadow(s)
 	case draining, lowering, raising:
@@ -104,7 +107,7 @@ func (c *concurrency) step(t Targets, s Sample, now tally) {
 
 // forgetMeasurements drops what was being measured and keeps what was decided.
 func (c *concurrency) forgetMeasurements() {
-	c.onset.reset()
+	c.watch.reset()
 	c.stage = stage{}
 	if c.onTrial() {
 		c.lift(CauseCalm)
@@ -116,7 +119,7 @@ func (c *concurrency) onTrial() bool { return c.phase >= draining && c.phase <= 
 func (c *concurrency) lift(cause Cause) {
 	c.phase, c.limit, c.reason = open, 0, Reason{Cause: cause}
 	c.shedding, c.dryShare, c.wait, c.slack = false, 0, waiting{}, 0
-	c.onset.reset()
+	c.watch.reset()
 }
 
 // move sets the limit and starts to measure it.
@@ -140,7 +143,9 @@ func (c *concurrency) steer(t Targets, s Sample, now *tally) {
 	if c.shedding || s.Queued > 0 && now.inFlight() > 0.9*float64(c.limit) && c.arrivals.rate > 0.9*c.capacity {
 		c.slack = 0
 	}
-	if c.slack > 1 && s.Queued == 0 {
+	// Twice the capacity, beyond the scatter of an average, means that it has recovered.
+	widened := c.finished.rate > 2*c.capacity+3*math.Sqrt(c.capacity/(2*rateMemory))
+	if (widened || c.slack > max(1, 6*c.latency)) && s.Queued == 0 {
 		c.lift(CauseCalm)
 		return
 	}
@@ -247,36 +252,4 @@ func (c *concurrency) settle(t Targets, s Sample, knee float64) {
 	// Where latencies scatter, the knee is less certain and a queue is less felt.
 	margin := headroom + 0.3*min(c.stage.spread(), 1)
 	c.move(t, s, cruising, max(knee*margin, knee+0.75), c.saturation())
-}
-
-// stage measures the throughput under one limit.
-type stage struct {
-	tally
-	unsettled float64 // calls from before the limit changed that are yet to end
-}
-
-// precision is the relative error that a stage's throughput may have.
-type precision float64
-
-const (
-	coarse precision = 0.12 // for comparing limits that differ twofold
-	fine   precision = 0.04 // for comparing limits a stride apart
-)
-
-func (m *stage) measure(limit int, s Sample, now *tally, want precision) (point, bool) {
-	if m.unsettled > 0 || s.InFlight > limit {
-		m.unsettled -= now.ended()
-		return point{}, false
-	}
-	m.add(now, 1)
-	// The count itself is off by a call or so at either edge of the stage, and
-	// by the spread of the latencies within it.
-	least := max(2/float64(want), float64(limit)*min(0.12/float64(want), 3))
-	need := max(least, min(m.spread(), 2)/float64(want*want))
-	plain := m.seconds >= 1 && m.inFlight() < 0.5*float64(limit) || m.lost() > max(3*m.done(), 24)
-	// Past a second and a half a rough answer is better than a late one.
-	if m.ended() < need && !plain && (m.seconds < 1.5 || m.ended() < max(12, float64(limit))) {
-		return point{}, false
-	}
-	return point{max(m.inFlight(), 1e-3), m.throughput()}, true
 }

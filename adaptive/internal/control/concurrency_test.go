@@ -40,8 +40,7 @@ func TestOtherNumbersAreSurvived(t *testing.T) {
 			for seed := range uint64(12) {
 				v := w.vary(1000 + seed)
 				s := v.run(seed)
-				// Finding the knee takes some ten calls' time, whatever a call takes.
-				if goodputs = append(goodputs, s.goodput); s.goodput < min(85, 100-100*10*v.stormWait/20) {
+				if goodputs = append(goodputs, s.goodput); s.goodput < 85 {
 					t.Errorf("%s: %v", v.name, s)
 				}
 			}
@@ -49,6 +48,51 @@ func TestOtherNumbersAreSurvived(t *testing.T) {
 				t.Errorf("median goodput %.1f", median)
 			}
 		})
+	}
+}
+
+// A call takes two fifths of its caller's patience, so a limit twice too high loses them all.
+func TestAStuckDependencyKeepsWorking(t *testing.T) {
+	w := world{calm: 400, storm: 400, wait: 0.02, stormWait: 0.4, sigma: 0.25, pool: 16}
+	var goodputs []float64
+	for seed := range uint64(20) {
+		s := w.run(seed)
+		if goodputs = append(goodputs, s.goodput); s.after < 99.9 {
+			t.Errorf("seed %d: %v", seed, s)
+		}
+	}
+	if low := quantile(goodputs, 0.1); low < 87 {
+		t.Errorf("a tenth of the runs have a goodput of %.1f or less", low)
+	}
+}
+
+func TestThinTrafficBehindASlowPoolIsSurvived(t *testing.T) {
+	w := world{calm: 5, storm: 17, wait: 0.36, sigma: 0.25, pool: 3, length: 60}
+	for seed := range uint64(5) {
+		if s := w.run(seed); s.goodput < 80 {
+			t.Errorf("seed %d: %v", seed, s)
+		}
+	}
+}
+
+// One route's dependency is gone, and its calls hang until their callers leave.
+// No limit would mend that, and any would take slots from the routes that work.
+func TestCallsThatHangDoNotGetOthersRefused(t *testing.T) {
+	for _, share := range []float64{0.2, 0.4, 0.6} {
+		for _, wait := range []float64{0.02, 0.2} {
+			w := world{calm: 500, storm: 500}
+			w.work = func(r *rand.Rand, progress float64) (float64, bool) {
+				if progress > 0 && progress < 1 && r.Float64() < share {
+					return 1.001 * giveUp, false
+				}
+				return wait * math.Exp(0.25*r.NormFloat64()), false
+			}
+			for seed := range uint64(3) {
+				if s := w.run(seed); s.refused > 0 {
+					t.Errorf("%.0f%% hang beside calls of %v s, seed %d: %v", 100*share, wait, seed, s)
+				}
+			}
+		}
 	}
 }
 

@@ -32,9 +32,9 @@ type onset struct {
 type suspicion struct {
 	arrivals, throughput float64 // per second
 	completions          float64 // behind that throughput
-	start                float64 // a concurrency at which the bottleneck was already full
-	// everyone is true when typical calls have slowed, not just some slow kind.
-	everyone bool
+	limit                float64 // a concurrency that should be no more than fills the bottleneck
+	everyone             bool    // typical calls have slowed, not just some slow kind
+	timingOut            bool    // the only sign is that callers give up
 }
 
 func (o *onset) reset() {
@@ -93,7 +93,7 @@ func pilingUp(early, late *tally, inFlight float64) (suspicion, bool) {
 		arrivals:    arrivals,
 		throughput:  late.throughput(),
 		completions: late.done(),
-		start:       late.throughput() * late.meanLatency(),
+		limit:       0.7 * late.throughput() * late.meanLatency(), // some of that latency is queueing
 		everyone:    late.throughput() < arrivals/3 || late.typicalLatency() > 0.7*late.meanLatency(),
 	}, true
 }
@@ -102,17 +102,23 @@ func pilingUp(early, late *tally, inFlight float64) (suspicion, bool) {
 // up as fast as they arrive. Calls that stay for many seconds and then leave
 // are long polls, and calls that fail at once are the threshold's to handle.
 func timingOut(span *tally, inFlight float64) (suspicion, bool) {
-	if span.lost() < 20 || span.lost() < span.done() || inFlight < 8 {
+	if span.lost() < 8 || span.lost() < span.done() || inFlight < 8 {
 		return suspicion{}, false
 	}
-	if stay := span.area / span.ended(); stay < 0.2 || stay > 2.5 || span.seconds < stay {
+	if stay := span.area / span.ended(); stay < 0.2 || stay > 2.5 || span.seconds < max(stay/3, 0.5) {
+		return suspicion{}, false
+	}
+	// Behind a bottleneck some calls end just in time. If all that succeed are
+	// quick, the others wait for something else, which a limit would not mend.
+	if patience := (span.area - span.latency) / span.lost(); span.timed > 0 && span.squares < 0.4*patience*span.latency {
 		return suspicion{}, false
 	}
 	return suspicion{
 		arrivals:    span.arrived / span.seconds,
 		throughput:  span.ended() / span.seconds,
 		completions: span.ended(),
-		start:       inFlight / 8,
+		limit:       inFlight / 12, // low enough for a tenfold storm
 		everyone:    true,
+		timingOut:   true,
 	}, true
 }
