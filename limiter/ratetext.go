@@ -52,7 +52,7 @@ func parseRate(s string) (Rate, error) {
 	if err != nil {
 		return Rate{}, err
 	}
-	count := decimal(strings.NewReplacer(",", "", "_", "").Replace(m[1]))
+	count := decimal(strings.ReplaceAll(strings.ReplaceAll(m[1], ",", ""), "_", ""))
 	if !count.Num().IsInt64() || count.Num().Int64() > math.MaxInt {
 		return Rate{}, errors.New("the count has too many digits")
 	}

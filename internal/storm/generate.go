@@ -47,7 +47,7 @@ type generator struct {
 }
 
 // play sends each call when it is due and returns once all have an outcome.
-func (g *generator) play(ctx context.Context) error {
+func (g *generator) play(ctx context.Context, sleep func(time.Duration)) error {
 	var clients []chan *call
 	var running sync.WaitGroup
 	defer func() {
@@ -58,7 +58,7 @@ func (g *generator) play(ctx context.Context) error {
 	}()
 	for i := range g.calls {
 		c := &g.calls[i]
-		time.Sleep(c.at - time.Since(g.start))
+		sleep(c.at - time.Since(g.start))
 		if err := context.Cause(ctx); err != nil {
 			return err
 		}

@@ -43,7 +43,7 @@ func direct(spec Spec) func() Client {
 func playAll(t *testing.T, g *generator) {
 	t.Helper()
 	g.start = time.Now()
-	if err := g.play(t.Context()); err != nil {
+	if err := g.play(t.Context(), time.Sleep); err != nil {
 		t.Fatal(err)
 	}
 }
@@ -98,7 +98,7 @@ func TestTimeCountsFromTheIntendedSend(t *testing.T) {
 		made := 0
 		g := &generator{calls: evenly(2, 500*ms), maxClients: 2, newClient: answerAfter(400*ms, Served, &made)}
 		g.start = time.Now().Add(-700 * ms) // the generator has stalled
-		if err := g.play(t.Context()); err != nil {
+		if err := g.play(t.Context(), time.Sleep); err != nil {
 			t.Fatal(err)
 		}
 		want := []call{{outcome: Late, lag: 700 * ms, latency: 1100 * ms}, {outcome: Served, at: 500 * ms, lag: 200 * ms, latency: 600 * ms}}
@@ -125,7 +125,7 @@ func TestGeneratorStopsWithItsContext(t *testing.T) {
 		defer cancel()
 		made := 0
 		g := &generator{calls: evenly(100, 10*ms), maxClients: 10, newClient: answerAfter(ms, Served, &made), start: time.Now()}
-		if err := g.play(ctx); !errors.Is(err, context.DeadlineExceeded) || count(g.calls, Served) != 11 {
+		if err := g.play(ctx, time.Sleep); !errors.Is(err, context.DeadlineExceeded) || count(g.calls, Served) != 11 {
 			t.Errorf("got %v after %d calls", err, count(g.calls, Served))
 		}
 	})

@@ -77,7 +77,8 @@ func (r *Rig) Capacity(ctx context.Context, s Scenario) (float64, error) {
 }
 
 // Run plays s against a new server behind the named guard. The load follows
-// from capacity, and the arrivals from seed.
+// from capacity, and the arrivals from seed. On Linux the calling process has
+// GOMAXPROCS 1 meanwhile.
 func (r *Rig) Run(ctx context.Context, s Scenario, guard string, capacity float64, seed uint64) (*Recording, error) {
 	p := newPlan(s, r.Calm, r.Storm, capacity)
 	g := &generator{calls: p.schedule(seed), maxClients: MaxConnections(), retries: s.Retries}
@@ -94,13 +95,18 @@ func (r *Rig) Run(ctx context.Context, s Scenario, guard string, capacity float6
 
 	newClient, done := r.clients(server.addr, s)
 	defer done()
+	sleep, stopPacing, err := startPacing()
+	if err != nil {
+		return nil, err
+	}
+	defer stopPacing()
 	g.newClient, g.start = newClient, time.Now()
 	played := make(chan struct{})
 	var watcher sync.WaitGroup
 	if r.OnTick != nil {
 		watcher.Go(func() { r.watch(server.ctx, g, p, played) })
 	}
-	err = g.play(server.ctx)
+	err = g.play(server.ctx, sleep)
 	close(played)
 	watcher.Wait()
 	server.stop()
