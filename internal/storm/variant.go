@@ -12,6 +12,9 @@ const (
 	// maxRate is about what the generator can offer while it shares two cores
 	// with the server.
 	maxRate = 8000
+	// maxTLSRate is the same when any call may need a handshake. Above it the
+	// generator falls behind, opens yet more connections, and never catches up.
+	maxTLSRate = 2500
 
 	// maxHealthyWait leaves under one request in 10,000 to outlast its caller.
 	maxHealthyWait = 350 * ms
@@ -31,7 +34,7 @@ func (s Scenario) Vary(seed uint64, n int) Scenario {
 		v.Name, v.Variant = name, true
 		d.work(&v)
 		d.load(&v)
-		if v.peakRate() <= maxRate {
+		if rate := v.peakRate(); rate <= maxRate && (v.Protocol != TLS || rate <= maxTLSRate) {
 			return v
 		}
 	}
