@@ -142,7 +142,7 @@ func (g *Guard) check(ctx context.Context, c *call, req *Request) *Rejection {
 			return g.rejections.breaker.get(g, ReasonBreaker, "", b.RetryAfter())
 		}
 	}
-	if b := c.plan.backlog; b != nil && b.Age(c.now) > time.Duration(g.rt.tolerance[c.class].Load()) {
+	if g.backlogged(c) {
 		return &g.rejections.plain[ReasonBacklog]
 	}
 	if len(c.plan.quotas) == 0 {
@@ -152,6 +152,11 @@ func (g *Guard) check(ctx context.Context, c *call, req *Request) *Rejection {
 		req = new(Request)
 	}
 	return g.charge(ctx, c, req, c.plan.quotas)
+}
+
+func (g *Guard) backlogged(c *call) bool {
+	b := c.plan.backlog
+	return b != nil && b.Age(c.now) > time.Duration(g.rt.tolerance[c.class].Load())
 }
 
 func (g *Guard) checkContext(ctx context.Context, now time.Duration) *Rejection {
@@ -247,6 +252,11 @@ func (g *Guard) waitForSlot(ctx context.Context, c *call) *Rejection {
 		g.slots.Release()
 		g.shed.Add(1)
 		return refusal
+	}
+	// A lifted limit lets the whole queue in at once, which the CPU may not bear.
+	if g.backlogged(c) {
+		g.slots.Release()
+		return &g.rejections.plain[ReasonBacklog]
 	}
 	g.queueWait.Record(c.now-arrived, 1)
 	return nil

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"runtime"
 	"slices"
 	"strconv"
 	"sync"
@@ -120,6 +121,26 @@ func TestBacklogRefusesOnlyInboundCallsOverTheirTolerance(t *testing.T) {
 	equal(t, "critical", run(degrade.WithPriority(bg, degrade.Critical), in, returns(nil)), nil)
 	equal(t, "outbound", run(bg, r.Outbound("out"), returns(nil)), nil)
 	equal(t, "static", run(bg, r.Inbound("g"), returns(nil)), nil)
+}
+
+func TestABacklogThatGrewDuringTheWaitRefusesTheWaiter(t *testing.T) {
+	r := unstarted(t, only(Policy{MaxConcurrency: 1, MaxWait: time.Minute}))
+	defer r.process.close()
+	g := r.Inbound("g")
+	if g.plan.Load().backlog == nil {
+		t.Skip("this platform has no backlog probe")
+	}
+	tolerance := &r.tolerance[classOf(degrade.Normal, false)]
+	tolerance.Store(int64(time.Hour))
+	first, waited := hold(t, g), make(chan error)
+	go func() { waited <- acquireAndEnd(g) }()
+	for g.slots.Stats().Queued == 0 {
+		runtime.Gosched()
+	}
+	tolerance.Store(-1)
+	first.Release()
+	refusedFor(t, <-waited, ReasonBacklog)
+	equal(t, "slots in use", g.slots.Stats().InFlight, 0)
 }
 
 func TestEveryCallIsCountedOnceAndEverySlotComesBack(t *testing.T) {

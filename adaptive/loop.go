@@ -21,9 +21,9 @@ const (
 
 // loop samples the guards that have traffic, and only those.
 type loop struct {
-	wakeup chan struct{}
-	quit   chan struct{}
-	done   chan struct{}
+	wakeup  chan struct{}
+	quit    chan struct{}
+	running sync.WaitGroup
 
 	mu    sync.Mutex
 	woken []*Guard
@@ -48,19 +48,20 @@ type round struct {
 
 func (rt *Runtime) startLoop() {
 	l := &rt.loop
-	l.wakeup, l.quit, l.done = make(chan struct{}, 1), make(chan struct{}), make(chan struct{})
+	l.wakeup, l.quit = make(chan struct{}, 1), make(chan struct{})
+	rt.process.readSlowSignals(rt)
 	rt.tick(false)
-	go rt.run()
+	l.running.Go(rt.run)
+	l.running.Go(func() { rt.process.run(rt, l.quit) })
 }
 
 func (rt *Runtime) stopLoop() {
 	close(rt.loop.quit)
-	<-rt.loop.done
+	rt.loop.running.Wait()
 }
 
 func (rt *Runtime) run() {
 	l := &rt.loop
-	defer close(l.done)
 	interval := slowTick
 	timer := time.NewTimer(interval)
 	defer timer.Stop()
@@ -130,7 +131,7 @@ func (rt *Runtime) tick(paused bool) (active bool) {
 	r := round{now: rt.now(), paused: paused}
 	sinceSignals := r.now - l.signaled
 	signalsDue := sinceSignals >= signalTick || l.signaled == 0
-	r.signals = rt.process.read(rt, r.now, signalsDue)
+	r.signals = rt.process.read(rt, signalsDue)
 
 	l.watchWoken(r.now)
 	l.turns.next()

@@ -11,17 +11,19 @@ import (
 
 // process samples the signals that all inbound guards share.
 type process struct {
-	// The loop goroutine's own.
+	due chan struct{} // asks for a reading of the CPU and memory
+
+	// The reading goroutine's own.
 	readCPU    func() (sampler.CPUReading, error)
 	readMemory func() (sampler.MemoryReading, error)
 	lastCPU    sampler.CPUReading
 	lastCPUAt  time.Duration // negative if there is no reading to compare with
 	shownCPU   float64
-	latest     readings
 
 	mu      sync.Mutex
 	backlog *sampler.Backlog
 	opened  bool
+	latest  readings
 	signals Signals
 }
 
@@ -33,7 +35,7 @@ type readings struct {
 
 func (p *process) init() {
 	p.readCPU, p.readMemory = sampler.NewCPU().Read, sampler.NewMemory().Read
-	p.lastCPUAt, p.latest.cpu = -1, math.NaN()
+	p.due, p.lastCPUAt, p.latest.cpu = make(chan struct{}, 1), -1, math.NaN()
 	p.signals = Signals{CPU: Signal{Healthy: true}, Memory: Signal{Healthy: true}, Backlog: Signal{Healthy: true}}
 }
 
@@ -60,13 +62,17 @@ func (p *process) close() error {
 	return p.backlog.Close()
 }
 
-// read drains the probe and, if all is set, reads the CPU and memory too.
-func (p *process) read(rt *Runtime, now time.Duration, all bool) readings {
-	if all {
-		p.readSlowSignals(rt, now)
-	}
+// read drains the probe, and returns that with the last CPU and memory readings.
+// If all is set it asks for new ones, which a later call will return.
+func (p *process) read(rt *Runtime, all bool) readings {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if all {
+		select {
+		case p.due <- struct{}{}:
+		default:
+		}
+	}
 	if p.backlog != nil {
 		b := p.backlog.Drain()
 		p.latest.backlog = b
@@ -82,26 +88,40 @@ func (p *process) read(rt *Runtime, now time.Duration, all bool) readings {
 	return p.latest
 }
 
-func (p *process) readSlowSignals(rt *Runtime, now time.Duration) {
+// run reads the CPU and memory when asked, until quit is closed. That opens files
+// and allocates, and either can send a goroutine to the back of a storm's run
+// queue, just when the loop must not be late.
+func (p *process) run(rt *Runtime, quit <-chan struct{}) {
+	for {
+		select {
+		case <-quit:
+			return
+		case <-p.due:
+			p.readSlowSignals(rt)
+		}
+	}
+}
+
+func (p *process) readSlowSignals(rt *Runtime) {
 	cpu, cpuErr := p.readCPU()
-	p.latest.cores, p.latest.cpu = cpu.Cores, math.NaN()
-	var used float64
+	now, share, used := rt.now(), math.NaN(), 0.0
 	if cpuErr == nil && p.lastCPUAt >= 0 && now > p.lastCPUAt {
-		p.latest.cpu = cpu.Since(p.lastCPU, now-p.lastCPUAt)
+		share = cpu.Since(p.lastCPU, now-p.lastCPUAt)
 		// One reading moves in coarse steps, so the figure that is shown is smoothed.
-		p.shownCPU += (p.latest.cpu - p.shownCPU) * min(2*(now-p.lastCPUAt).Seconds(), 1)
+		p.shownCPU += (share - p.shownCPU) * min(2*(now-p.lastCPUAt).Seconds(), 1)
 		used = p.shownCPU
 	}
 	if p.lastCPU, p.lastCPUAt = cpu, now; cpuErr != nil {
 		p.lastCPUAt = -1
 	}
 	memory, memoryErr := p.readMemory()
-	if p.latest.memory = memory.Pressure(); memory.Stale {
-		p.latest.memory = 0
-	}
 
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	p.latest.cores, p.latest.cpu, p.latest.memory = cpu.Cores, share, memory.Pressure()
+	if memory.Stale {
+		p.latest.memory = 0
+	}
 	p.signals.Cores = cpu.Cores
 	p.signals.CPU.update(rt, "CPU", used, cpuErr)
 	p.signals.Memory.update(rt, "memory", memory.Pressure(), memoryErr)

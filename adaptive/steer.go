@@ -88,6 +88,7 @@ func (g *Guard) sample(r *round, plan *plan, traffic *sampler.Totals) control.Sa
 		CPU:        r.signals.cpu,
 		Cores:      r.signals.cores,
 		Memory:     r.signals.memory,
+		Backlog:    max(r.signals.backlog.Max, r.signals.backlog.Outstanding),
 	}
 	g.watch.sampled, s.totals, s.shed = r.now, totals, shed
 

@@ -5,9 +5,11 @@ import (
 	"strconv"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/spillway-go/spillway/degrade"
+	"github.com/spillway-go/spillway/sampler"
 )
 
 func TestEachSignalAloneMovesTheThreshold(t *testing.T) {
@@ -206,5 +208,24 @@ func TestLevelMatchesTheShareRefused(t *testing.T) {
 	inBubble(t, Policy{Rate: perSecond(200)}, func(t *testing.T, r *rig) {
 		drive(4*time.Second, &stream{guard: r.Inbound("g"), rate: 350, work: takes(ms)})
 		equal(t, "severe with 43% refused", r.announced(KindLevel, "severe"), false)
+	})
+}
+
+func TestAStalledCPUReadingDoesNotHoldUpTheLoop(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, stalled := unstarted(t, only(Policy{})), make(chan struct{})
+		read := r.process.readCPU
+		r.process.readCPU = func() (sampler.CPUReading, error) {
+			if r.readings.Load() > 0 {
+				<-stalled
+			}
+			return read()
+		}
+		r.start()
+		defer r.Close()
+		defer close(stalled)
+		g := r.Inbound("g")
+		drive(3*time.Second, &stream{guard: g, rate: 2000, work: pool(4)})
+		between(t, "concurrency limit", g.Stats().ConcurrencyLimit, 1, 16)
 	})
 }

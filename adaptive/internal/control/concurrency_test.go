@@ -96,6 +96,19 @@ func TestCallsThatHangDoNotGetOthersRefused(t *testing.T) {
 	}
 }
 
+// Holding such calls would only let them loose on a full CPU all at once.
+func TestAPileInTheRunQueueStartsNoTrial(t *testing.T) {
+	w := storms()[0]
+	w.length = 0.5
+	w.signals = func(_, _ float64, s *Sample) { s.Backlog = duration(float64(max(s.InFlight-w.pool, 0)) / 800) }
+	w.trace = func(now float64, _ Sample, d Decision, _ *Law) {
+		if d.Limit != 0 {
+			t.Fatalf("at %.2f s: %+v", now, d)
+		}
+	}
+	w.run(1)
+}
+
 func TestHarderStormsAreSurvived(t *testing.T) {
 	pool := storms()[0]
 	ramp, waves, scattered, mild, cached := pool, pool, pool, pool, pool

@@ -42,9 +42,10 @@ type Sample struct {
 	OldestWait       time.Duration
 	BreakerOpen      bool // open or half open
 
-	CPU    float64 // share of Cores in use, NaN when unknown
-	Cores  float64
-	Memory float64 // live heap over its limit, 0 when unknown
+	CPU     float64 // share of Cores in use, NaN when unknown
+	Cores   float64
+	Memory  float64       // live heap over its limit, 0 when unknown
+	Backlog time.Duration // the longest wait in the scheduler, 0 when unknown
 }
 
 // Queue says how calls wait for a slot.

@@ -29,7 +29,7 @@ type trial struct {
 // begin starts a trial if there is cause.
 func (c *concurrency) begin(t Targets, s Sample, now *tally) {
 	pile := float64(s.InFlight)
-	found, ok := c.watch.suspect(now, pile)
+	found, ok := c.watch.suspect(s, now)
 	if !ok || s.BreakerOpen || s.InFlight < 2*t.MinConcurrency {
 		return
 	}

@@ -20,13 +20,16 @@ type watch struct {
 	onset
 
 	usual, watched float64 // calls in flight without a pile, and the seconds behind that
+	backlog        float64 // seconds; the recent peak of waits in the scheduler
 	alarms         float64 // recent trials that found nothing
 	quiet          float64 // seconds until another may begin
 	excused        float64 // seconds until timeouts alone may begin one
 }
 
 // suspect reports whether a trial is called for.
-func (w *watch) suspect(now *tally, inFlight float64) (suspicion, bool) {
+func (w *watch) suspect(s Sample, now *tally) (suspicion, bool) {
+	inFlight := float64(s.InFlight)
+	w.backlog = max(s.Backlog.Seconds(), w.backlog*math.Exp(-now.seconds/rateMemory))
 	w.quiet -= now.seconds
 	w.excused -= now.seconds
 	w.alarms *= math.Exp(-now.seconds / alarmMemory)
@@ -38,6 +41,9 @@ func (w *watch) suspect(now *tally, inFlight float64) (suspicion, bool) {
 	found.limit = max(found.limit, w.usual)
 	if pileShare*inFlight < 1.2*w.usual && inFlight < longBacklog*found.throughput {
 		ok = false // a short pile does less harm than a limit that would go under
+	}
+	if inFlight < 3*w.backlog*found.throughput {
+		ok = false // the pile is in the run queue, and the backlog reflex's to clear
 	}
 	return found, ok && w.quiet <= 0 && (!found.timingOut || w.excused <= 0)
 }
