@@ -45,8 +45,11 @@ type attempt struct {
 	grace  *time.Timer // nil unless the permit waits for the body
 }
 
-// prepare returns the copy of r to send.
+// prepare returns the request to send: a copy, unless r will do as it is.
 func (a *attempt) prepare(r *http.Request, body io.ReadCloser, priority degrade.Priority, timeout time.Duration) *http.Request {
+	if timeout == 0 && !hasBody(r) && !relabelled(r.Header, priority) {
+		return r
+	}
 	ctx := a.caller
 	if timeout > 0 {
 		ctx, a.cancel = context.WithCancelCause(ctx)

@@ -96,10 +96,15 @@ func (t *transport) CloseIdleConnections() {
 	(&http.Client{Transport: t.base}).CloseIdleConnections()
 }
 
-// withPriority returns header, or a copy if it has to change. Normal goes
-// unsaid. A value already there may be a stranger's, passed on by a proxy.
+// relabelled reports whether the header has to change. Normal goes unsaid. A
+// value already there may be a stranger's, passed on by a proxy.
+func relabelled(header http.Header, priority degrade.Priority) bool {
+	return priority != degrade.Normal || header[PriorityHeader] != nil
+}
+
+// withPriority returns header, or a copy if it has to change.
 func withPriority(header http.Header, priority degrade.Priority) http.Header {
-	if priority == degrade.Normal && header[PriorityHeader] == nil {
+	if !relabelled(header, priority) {
 		return header
 	}
 	if header = header.Clone(); header == nil {
