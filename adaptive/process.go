@@ -97,7 +97,11 @@ func (p *process) run(rt *Runtime, quit <-chan struct{}) {
 		case <-quit:
 			return
 		case <-p.due:
-			p.readSlowSignals(rt)
+			// A request may have waited behind a late reading, and a share of
+			// next to no time is noise.
+			if rt.now()-p.lastCPUAt >= signalTick/2 {
+				p.readSlowSignals(rt)
+			}
 		}
 	}
 }
