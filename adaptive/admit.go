@@ -256,6 +256,8 @@ func (g *Guard) waitForSlot(ctx context.Context, c *call) *Rejection {
 	// A lifted limit lets the whole queue in at once, which the CPU may not bear.
 	if g.backlogged(c) {
 		g.slots.Release()
+		g.shed.Add(1)
+		g.shedForBacklog.Add(1)
 		return &g.rejections.plain[ReasonBacklog]
 	}
 	g.queueWait.Record(c.now-arrived, 1)

@@ -14,9 +14,11 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/spillway-go/spillway/adaptive/internal/control"
 	"github.com/spillway-go/spillway/breaker"
 	"github.com/spillway-go/spillway/degrade"
 	"github.com/spillway-go/spillway/internal/window"
+	"github.com/spillway-go/spillway/sampler"
 )
 
 func panics(f func()) (did bool) {
@@ -137,10 +139,18 @@ func TestABacklogThatGrewDuringTheWaitRefusesTheWaiter(t *testing.T) {
 	for g.slots.Stats().Queued == 0 {
 		runtime.Gosched()
 	}
+	g.steering = new(steering)
+	sample := func() control.Sample { return g.sample(&round{now: r.now()}, g.plan.Load(), new(sampler.Totals)) }
+	before := sample()
 	tolerance.Store(-1)
 	first.Release()
 	refusedFor(t, <-waited, ReasonBacklog)
 	equal(t, "slots in use", g.slots.Stats().InFlight, 0)
+
+	// The law counted the waiter as an arrival when it queued.
+	after := sample()
+	equal(t, "further arrivals", int(after.Traffic.Begun())+after.Shed+after.Queued-before.Queued, 0)
+	equal(t, "refusals that the law sees", after.Shed+after.Backlogged, 1)
 }
 
 func TestEveryCallIsCountedOnceAndEverySlotComesBack(t *testing.T) {

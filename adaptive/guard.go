@@ -48,13 +48,14 @@ type Guard struct {
 
 	// Calls read what is above at every turn, and it seldom changes. What follows
 	// is written by calls, and then by the loop.
-	_         [64]byte
-	retryDebt atomic.Int64 // thousandths of a retry
-	retries   atomic.Uint64
-	_         [64]byte      // every success reads retryDebt
-	shed      atomic.Uint64 // left the queue for any reason but a slot
-	fallbacks atomic.Uint64
-	queueWait sampler.Recorder
+	_              [64]byte
+	retryDebt      atomic.Int64 // thousandths of a retry
+	retries        atomic.Uint64
+	_              [64]byte      // every success reads retryDebt
+	shed           atomic.Uint64 // left the queue for any reason but a slot
+	shedForBacklog atomic.Uint64 // those of shed that were refused for backlog
+	fallbacks      atomic.Uint64
+	queueWait      sampler.Recorder
 
 	watch       watch
 	forcedUntil atomic.Int64 // when an override of the breaker ends, or 0

@@ -16,11 +16,12 @@ type steering struct {
 	summary sampler.Summary
 
 	// As of the last sample.
-	totals  sampler.Totals
-	refused *refusalCounts // nil before the first refusal
-	shed    uint64
-	pace    float64 // successes a second
-	offered float64 // calls a second, smoothed
+	totals         sampler.Totals
+	refused        *refusalCounts // nil before the first refusal
+	shed           uint64
+	shedForBacklog uint64
+	pace           float64 // successes a second
+	offered        float64 // calls a second, smoothed
 
 	summarized time.Duration
 	admitted   float64 // since then
@@ -44,7 +45,7 @@ func (g *Guard) steer(r *round) bool {
 	sample := g.sample(r, plan, &traffic)
 	sample.BreakerOpen = broken
 	d := s.law.Step(plan.targets, sample)
-	s.offered, w.need, w.pressure = d.Offered, needOf(&d), pressureOf(plan, &d)
+	s.offered, w.need, w.pressure = d.Offered, needOf(plan, &d), pressureOf(plan, &d)
 	atRest := d.AtRest
 	if !g.adapts(plan) {
 		d = g.decide(plan)
@@ -150,7 +151,10 @@ func (g *Guard) sampleRefusals(r *round, plan *plan, sample *control.Sample, off
 		total += byReason[reason]
 	}
 	*s.refused = counts
-	sample.Backlogged, sample.Throttled, sample.Tripped = byReason[ReasonBacklog], byReason[ReasonThreshold], byReason[ReasonBreaker]
+	// Waiters are in sample.Shed, and may be counted there before they are here.
+	waiters := min(int(g.shedForBacklog.Load()-s.shedForBacklog), byReason[ReasonBacklog])
+	s.shedForBacklog += uint64(waiters)
+	sample.Backlogged, sample.Throttled, sample.Tripped = byReason[ReasonBacklog]-waiters, byReason[ReasonThreshold], byReason[ReasonBreaker]
 	return total
 }
 

@@ -29,9 +29,12 @@ const (
 	longestTurn = 32
 )
 
-func needOf(d *control.Decision) need {
+func needOf(plan *plan, d *control.Decision) need {
 	switch {
 	case d.Limit > 0 || d.Strained:
+		return pressed
+	case plan.backlog != nil && d.Refused >= 1:
+		// Between long turns the backlog reflex would take the handlers for idle.
 		return pressed
 	case d.Offered*control.Tick.Seconds() >= 1:
 		return busy
@@ -68,15 +71,15 @@ func (t *turns) next() {
 
 // due counts the guard, and reports whether to sample it in this round.
 func (t *turns) due(w *watch, r *round) bool {
-	overdue := r.now-w.sampled >= slowTick
+	// Every guard must hear of a pause, or it would take it for an overload.
+	urgent := r.paused || r.now-w.sampled >= slowTick
 	if !w.active {
-		return overdue
+		return urgent
 	}
 	need := w.need
 	if w.slots.Stats().InFlight >= leastQueue {
 		need = pressed
 	}
 	t.counts[need]++
-	// Every guard must hear of a pause, or it would take it for an overload.
-	return overdue || r.paused || (t.tick+w.place)&(t.every[need]-1) == 0
+	return urgent || (t.tick+w.place)&(t.every[need]-1) == 0
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/spillway-go/spillway/adaptive/internal/control"
+	"github.com/spillway-go/spillway/degrade"
 	"github.com/spillway-go/spillway/sampler"
 )
 
@@ -54,6 +55,55 @@ func TestACrowdOfBusyGuardsTakesTurns(t *testing.T) {
 			tick(false)
 			equal(t, "a guard at which calls pile up", piling.watch.sampled, piling.rt.now())
 		}
+	})
+}
+
+func TestACrowdDoesNotHideACPUStormFromTheBacklogReflex(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := unstarted(t, Config{})
+		r.process.readSlowSignals(r.Runtime)
+		calm := make([]*Guard, longestTurn*crowd)
+		for i := range calm {
+			calm[i] = newGuard(r.Runtime, strconv.Itoa(i), Outbound, nil)
+			calm[i].follow(&rules{})
+		}
+		// A bubble can have no probe, so the storm's counts are entered directly:
+		// 40 calls a second that take 100 ms of the one core.
+		g, class := r.Inbound("g"), classOf(degrade.Normal, false)
+		g.plan.Load().backlog = new(sampler.Backlog)
+		r.wake(g)
+		var unprotected int
+		for tick := range 150 {
+			for i := 0; tick%25 == 0 && i < len(calm); i++ {
+				passes(calm[i], 1, Request{})
+			}
+			if tick%5 == 0 {
+				g.traffic.End(g.traffic.Begin(class), Success, 100*ms)
+			} else if tick%5 < 4 {
+				g.refused.count(ReasonBacklog, class)
+			}
+			time.Sleep(control.Tick)
+			r.tick(false)
+			if tick >= 2*longestTurn && time.Duration(r.tolerance[class].Load()) > time.Minute {
+				unprotected++
+			}
+		}
+		equal(t, "ticks between a calm guard's turns", r.loop.turns.every[quiet], longestTurn)
+		equal(t, "ticks with the reflex off", unprotected, 0)
+	})
+}
+
+func TestAGuardWithOnlyOldCallsHearsOfAPause(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := unstarted(t, Config{})
+		g := r.Outbound("g")
+		defer hold(t, g).Release()
+		for r.tick(false) {
+			time.Sleep(control.Tick)
+		}
+		time.Sleep(pauseAfter + 2*control.Tick)
+		r.tick(true)
+		equal(t, "sampled", g.watch.sampled, r.now())
 	})
 }
 
