@@ -58,8 +58,7 @@ func (f *forwarder) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		r = r.WithContext(context.WithValue(r.Context(), uploadKey{}, body)) // a copy: the server looks at the original's body
 		r.Body = body
 	}
-	w.Header()["Content-Type"] = nil // or the server would guess one where the upstream gave none
-	f.proxy.ServeHTTP(w, r)
+	f.proxy.ServeHTTP(keepHeaders(w), r)
 }
 
 func (f *forwarder) rewrite(r *httputil.ProxyRequest) {
