@@ -1,6 +1,9 @@
 package etcdlimit
 
 import (
+	"math"
+	"slices"
+	"sort"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -15,6 +18,9 @@ const (
 	whole = 1_000_000_000
 	// slack absorbs floating-point rounding, in permits.
 	slack = 1e-6
+	// maxRefunds bounds a refundLog, at 16 bytes each. A refund that over half as
+	// many others have overtaken may give back too little.
+	maxRefunds = 1024
 )
 
 // bucket is a node's part of the cluster's token bucket.
@@ -29,6 +35,8 @@ type bucket struct {
 	share int64
 	spent float64 // above Burst when in debt
 	at    time.Duration
+
+	refunds refundLog
 }
 
 func (b *bucket) advance(now time.Duration) {
@@ -70,21 +78,64 @@ func (b *bucket) take(now time.Duration, n int) limiter.Decision {
 	d.Remaining = int(max(0, (burst-b.spent)*fraction+slack))
 	d.Reset = b.config.Load().TimeFor(b.spent)
 	if d.Allowed {
-		return d.WithReceipt(n, int64(b.at+d.Reset))
+		return d.WithReceipt(n, int64(b.at))
 	}
 	return d
 }
 
-// refund gives back n permits, less what time has given back already. They
-// would all have been earned back by earnedAt.
-func (b *bucket) refund(now time.Duration, n int, earnedAt time.Duration) {
+// refund gives back what d took, but no more than the least that has been spent
+// since: without d, the bucket would have been full for the rest. Two floors
+// under that least are known, d's own cost and all that d left spent less the
+// refunds since, each less what time has earned.
+func (b *bucket) refund(now time.Duration, d limiter.Decision) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.advance(now)
-	if b.share > 0 && earnedAt > b.at {
-		back := min(float64(n)*whole/float64(b.share), b.config.Load().Earned(earnedAt-b.at))
-		b.spent = max(0, b.spent-back)
+	n, stamp := d.Receipt()
+	taken := time.Duration(stamp)
+	age := b.at - taken
+	if b.share == 0 || age >= d.Reset {
+		return
 	}
+	c, cost := b.config.Load(), float64(n)*whole/float64(b.share)
+	back := max(cost-c.Earned(age), c.Earned(d.Reset-age)-b.refunds.since(taken))
+	if back = min(back, cost, c.Earned(d.Reset-age), b.spent); back > 0 {
+		b.spent -= back
+		b.refunds.add(b.at, back)
+	}
+}
+
+// refundLog remembers a bucket's latest refunds.
+type refundLog struct {
+	entries []refundEntry // oldest first
+	total   float64
+	from    time.Duration // refunds before this are forgotten
+}
+
+type refundEntry struct {
+	at     time.Duration
+	before float64 // the total until then
+}
+
+func (l *refundLog) add(now time.Duration, amount float64) {
+	if len(l.entries) == maxRefunds {
+		l.from = l.entries[maxRefunds/2-1].at + 1
+		l.entries = slices.Delete(l.entries, 0, maxRefunds/2)
+	}
+	l.entries = append(l.entries, refundEntry{now, l.total})
+	l.total += amount
+}
+
+// since returns what was refunded at t or later, or infinity if that is forgotten.
+func (l *refundLog) since(t time.Duration) float64 {
+	if t < l.from {
+		return math.Inf(1)
+	}
+	i := sort.Search(len(l.entries), func(i int) bool { return l.entries[i].at >= t })
+	if i == len(l.entries) {
+		return 0
+	}
+	return l.total - l.entries[i].before
 }
 
 func (b *bucket) size() int64 {

@@ -3,7 +3,6 @@ package etcdlimit
 import (
 	"context"
 	"errors"
-	"time"
 
 	"github.com/spillway-go/spillway/limiter"
 	"github.com/spillway-go/spillway/limiter/internal/share"
@@ -54,8 +53,8 @@ func (l *Limiter) Take(ctx context.Context, key string, n int) (limiter.Decision
 // Refund gives back what an allowed Take charged, unless time has given it back
 // already. Call it at most once for a Decision.
 func (l *Limiter) Refund(_ string, d limiter.Decision) {
-	if cost, stamp := d.Receipt(); d.Allowed && cost > 0 {
-		l.bucket.refund(l.now(), cost, time.Duration(stamp))
+	if cost, _ := d.Receipt(); d.Allowed && cost > 0 {
+		l.bucket.refund(l.now(), d)
 	}
 }
 
