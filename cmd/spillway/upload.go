@@ -21,12 +21,18 @@ type upload struct {
 	client   *http.ResponseController
 	patience time.Duration
 	reading  atomic.Bool
+	complete bool // only Read touches it
 
 	mu    sync.Mutex
 	ended bool // the connection's deadline is then the server's again
 }
 
 func (u *upload) Read(p []byte) (int, error) {
+	// The transport reads once more after the last byte. By then the response may
+	// have begun and the server closed the body, and an error would cut the response.
+	if u.complete {
+		return 0, io.EOF
+	}
 	u.mu.Lock()
 	if !u.ended {
 		_ = u.client.SetReadDeadline(time.Now().Add(u.patience)) // the read reports a closed connection
@@ -36,7 +42,8 @@ func (u *upload) Read(p []byte) (int, error) {
 	n, err := u.ReadCloser.Read(p)
 	u.reading.Store(false)
 	if err != nil {
-		if u.end(); !errors.Is(err, io.EOF) {
+		u.end()
+		if u.complete = errors.Is(err, io.EOF); !u.complete {
 			err = fmt.Errorf("%w: %w", errUpload, err)
 		}
 	}
