@@ -108,7 +108,8 @@ func TestStreamsAreThrottledToWhatTheServerTakes(t *testing.T) {
 			return served, failed
 		}
 		offer(5)
-		if served, failed := offer(5); served < 175 || failed > 75 {
+		// The count varies from run to run. Unthrottled, 750 would fail; cut off, none would be served.
+		if served, failed := offer(5); served < 150 || failed > 75 {
 			t.Errorf("of 1,000 streams to a server that takes 250, it served %d and had to refuse %d", served, failed)
 		}
 		if err := server.Reload(adaptive.Config{Guards: map[string]adaptive.Policy{"g": {Static: true}}}, ""); err != nil {

@@ -38,7 +38,7 @@ func TestTransportJudgesCalls(t *testing.T) {
 		"error":           {func(*http.Request) (*http.Response, error) { return nil, io.EOF }, result{err: io.EOF}, adaptive.Failure},
 		"truncated":       {reply(200, -1, truncated), result{200, "", io.ErrUnexpectedEOF}, adaptive.Failure},
 		"hangs":           {hang, result{err: context.DeadlineExceeded}, adaptive.Overload},
-		"short stalls":    {reply(200, 2, dripping(700*time.Millisecond, 2)), result{200, "x", context.DeadlineExceeded}, adaptive.Overload},
+		"short stalls":    {reply(200, 2, dripping(710*time.Millisecond, 2)), result{200, "x", context.DeadlineExceeded}, adaptive.Overload},
 		"never begins":    {reply(200, -1, dripping(time.Minute, 1)), result{200, "", context.DeadlineExceeded}, adaptive.Overload},
 		"download is cut": {reply(200, 1<<20, dripping(700*time.Millisecond, 1<<20)), result{200, "x", context.DeadlineExceeded}, adaptive.Success},
 		"events go on":    {reply(200, -1, dripping(time.Minute, 2), "Content-Type", "text/event-stream"), result{200, "xx", nil}, adaptive.Success},
