@@ -87,6 +87,7 @@ func TestForcedBreakerOutlivesAReloadAndExpires(t *testing.T) {
 
 		equal(t, "forcing", r.ForceBreaker("g/host", Outbound, breaker.Closed, time.Hour), nil)
 		drive(3*time.Second, &stream{guard: g, rate: 100, work: returns(errBroken)})
+		synctest.Wait() // for the tick that is due now, which would rightly open a released breaker
 		equal(t, "held closed", state(g), breaker.Closed)
 		equal(t, "ending", r.ForceBreaker("g/host", Outbound, breaker.Closed, 0), nil)
 		equal(t, "ended", *g.Stats().Breaker, breaker.Stats{})
