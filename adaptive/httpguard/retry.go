@@ -17,6 +17,11 @@ func hasBody(r *http.Request) bool { return r.Body != nil && r.Body != http.NoBo
 // malformed reports whether net/http would not send the request, which any one
 // user's text may cause. Only the wording tells these errors from a broken service.
 func malformed(err error) bool {
+	// net/http closes the connection when it gives up on writing a request, and
+	// now and then reports its reader's error instead of the cause.
+	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "read" && errors.Is(op.Err, net.ErrClosed) {
+		return true
+	}
 	return err != nil && slices.ContainsFunc([]string{
 		"net/http: invalid header", "net/http: invalid trailer", "net/http: invalid method",
 		"unsupported protocol scheme", "http: no Host in request URL",
