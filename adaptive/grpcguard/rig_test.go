@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"net"
+	"runtime"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -25,7 +26,12 @@ import (
 	"github.com/spillway-go/spillway/sampler"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	// bufconn starts timers that are due at once. In a bubble under the race
+	// detector that has crashed the Go runtime when threads ran in parallel.
+	runtime.GOMAXPROCS(1)
+	goleak.VerifyTestMain(m)
+}
 
 const (
 	get   = "/test.Shop/Get"

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -17,7 +18,12 @@ import (
 
 // These tests use real time and sockets, and real etcd where it is installed.
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	// bufconn starts timers that are due at once. In a bubble under the race
+	// detector that has crashed the Go runtime when threads ran in parallel.
+	runtime.GOMAXPROCS(1)
+	goleak.VerifyTestMain(m)
+}
 
 // open opens 100 a year, so that nothing is earned back during a test.
 func open(t *testing.T, client *clientv3.Client) *Limiter {
